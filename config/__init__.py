@@ -1,0 +1,1 @@
+"""The built-in plans, installed as `harness_agent.config`."""

@@ -1,0 +1,47 @@
+"""Array types, and storage that keeps memory flat however long a video is."""
+
+import tempfile
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Image = NDArray[np.uint8]
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as fractions of the frame."""
+Span = tuple[float, float]
+"""Start and end, in seconds."""
+
+_IN_MEMORY_BYTES = 160 * 2**20
+
+
+class Spool:
+    """A growing list of arrays of one shape, which moves to a temporary file when it gets large."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self._length = 0
+        self._first: Array = np.empty(0)
+
+    def append(self, array: Array) -> None:
+        with self._lock:
+            if not self._length:
+                self._first = array
+            self._file.seek(self._length * self._first.nbytes)
+            self._file.write(np.ascontiguousarray(array, self._first.dtype).reshape(self._first.shape).data)
+            self._length += 1
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int | np.integer[Any]) -> Array:
+        position = range(self._length)[index]
+        with self._lock:
+            self._file.seek(position * self._first.nbytes)
+            data = self._file.read(self._first.nbytes)
+        return np.frombuffer(data, self._first.dtype).reshape(self._first.shape)

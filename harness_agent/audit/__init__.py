@@ -1,0 +1,1 @@
+"""Tests of the evaluator itself, on rollouts whose truth is known."""

@@ -1,0 +1,21 @@
+"""Errors whose message is written for the user, and needs no traceback."""
+
+
+class HarnessError(Exception):
+    pass
+
+
+class InputError(HarnessError):
+    """The call or an input file is wrong. Nothing is run."""
+
+
+class RolloutError(HarnessError):
+    """One rollout can't be read. It gets no score, and the others go on."""
+
+
+class ToolError(HarnessError):
+    """A tool that the plan names can't be loaded."""
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"

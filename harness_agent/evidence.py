@@ -1,0 +1,195 @@
+"""The Evidence Tree: final score, skills, questions, findings, then tool calls and frames."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from harness_agent.run_plan import VerifierRules
+from harness_agent.taxonomy import Family
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+Unit = Annotated[float, Field(ge=0, le=1)]
+
+
+class Role(StrEnum):
+    CORE = "core"
+    OBSERVATION = "observation"
+    DIAGNOSTIC = "diagnostic"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Node(Record):
+    id: str
+    reasoning: str = Field(min_length=1)
+    confidence: Unit
+
+    @property
+    def children(self) -> Sequence["Node"]:
+        return ()
+
+
+class ToolCall(Node):
+    kind: Literal["tool_call"] = "tool_call"
+    tool: str
+    inputs: dict[str, JsonValue]
+    result: dict[str, JsonValue]
+
+
+class FrameLeaf(Node):
+    kind: Literal["frame"] = "frame"
+    index: int = Field(ge=0)
+    time: float
+    boxes: list[tuple[Unit, Unit, Unit, Unit]]
+    image: str = Field(description="Relative to the tree's file")
+
+
+class Pruning(Record):
+    cause: Literal["no_evidence", "low_confidence", "contradicted"]
+    reason: str
+    beaten_by: str | None = None
+
+
+class FindingNode(Node):
+    kind: Literal["finding"] = "finding"
+    value: Unit
+    source: str
+    fault: str | None = None
+    span: tuple[float, float] | None = None
+    metrics: dict[str, JsonValue] = Field(default_factory=dict)
+    closer_look: bool = False
+    pruned: Pruning | None = None
+    evidence: list[Annotated[ToolCall | FrameLeaf, Field(discriminator="kind")]]
+
+    @property
+    def children(self) -> Sequence[Node]:
+        return self.evidence
+
+
+class QuestionNode(Node):
+    kind: Literal["question"] = "question"
+    text: str
+    weight: float = Field(gt=0)
+    gate: bool
+    status: Literal["answered", "unanswerable", "pruned", "dropped", "error"]
+    value: Unit | None = None
+    findings: list[FindingNode] = Field(default_factory=list)
+    attempts: list[ToolCall] = Field(default_factory=list, description="Calls that led to no finding")
+
+    @property
+    def children(self) -> Sequence[Node]:
+        return [*self.findings, *self.attempts]
+
+    @property
+    def standing(self) -> list[FindingNode]:
+        return [finding for finding in self.findings if not finding.pruned]
+
+
+class SkillNode(Node):
+    kind: Literal["skill"] = "skill"
+    role: Role
+    routed_because: str
+    weight: float = Field(gt=0)
+    worst_share: Unit
+    own_formula: bool = Field(description="The skill overrides `score`, so checking its score needs it installed")
+    status: Literal["ok", "not_applicable", "error"] = "ok"
+    score: Unit | None = None
+    questions: list[QuestionNode]
+
+    @property
+    def children(self) -> Sequence[Node]:
+        return self.questions
+
+    @property
+    def faults(self) -> list[FindingNode]:
+        """Standing findings that name a fault, worst first."""
+        found = (finding for question in self.questions for finding in question.standing if finding.fault)
+        return sorted(found, key=lambda finding: finding.value)
+
+
+class Root(Node):
+    kind: Literal["final"] = "final"
+    score: Unit | None = None
+    core: Unit | None = None
+    observation: Unit | None = None
+    coverage: Unit = 0
+    basis: Literal["measured", "judged"] = "measured"
+    has_action: bool
+    error: str | None = Field(None, description="Why the rollout could not be examined at all")
+    skills: list[SkillNode]
+
+    @property
+    def children(self) -> Sequence[Node]:
+        return self.skills
+
+
+class Hashes(Record):
+    video: str
+    case: str
+    plan: str
+    exam: str = Field(description="Of everything that must be equal for two scores to be compared")
+    rollout: str = Field(description="Of the video with its frame rate and chunk lengths")
+
+
+class VideoFacts(Record):
+    path: str = Field(description="Relative to the results folder")
+    width: int = 0
+    height: int = 0
+    frames: int = 0
+    duration: float = 0
+    clock: str = Field("", description="Where the frames' times came from")
+    chunks: list[tuple[float, float]] = Field(default_factory=list)
+
+
+class EvidenceTree(Record):
+    schema_version: Literal["harnesseval.evidence_tree"] = "harnesseval.evidence_tree"
+    format_version: Literal[1] = 1
+    case_id: str
+    model_id: str
+    family: Family
+    plan: str
+    hashes: Hashes
+    skill_versions: dict[str, str]
+    model_versions: dict[str, str]
+    verifier: VerifierRules
+    video: VideoFacts
+    skipped_skills: dict[str, str]
+    root: Root
+
+    def graph(self) -> "nx.DiGraph[str]":
+        """The nodes by id, each under its `node` attribute, with edges from parent to child."""
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        waiting: list[Node] = [self.root]
+        while waiting:
+            node = waiting.pop()
+            graph.add_node(node.id, node=node)
+            graph.add_edges_from((node.id, child.id) for child in node.children)
+            waiting.extend(node.children)
+        return graph
+
+    def frames(self) -> list[FrameLeaf]:
+        return [node for _, node in self.graph().nodes(data="node") if isinstance(node, FrameLeaf)]
+
+    def defects(self) -> list[str]:
+        """What keeps this from being a well-formed tree."""
+        import networkx as nx
+
+        graph = self.graph()
+        nodes = [node for _, node in graph.nodes(data="node")]
+        if not nx.is_arborescence(graph) or len(graph) != 1 + sum(len(node.children) for node in nodes):
+            return ["two nodes have one id"]
+        defects = []
+        for node in nodes:
+            if isinstance(node, FindingNode) and not node.pruned and not node.evidence:
+                defects.append(f"{node.id} stands without evidence")
+            if isinstance(node, FindingNode) and node.pruned and node.pruned.beaten_by not in {None, *graph}:
+                defects.append(f"{node.id} was beaten by a finding that isn't there")
+        return defects

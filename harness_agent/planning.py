@@ -1,0 +1,144 @@
+"""Plan, Route and Decompose: the exam for one case, set without seeing any rollout."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from harness_agent.case import AnySpelling, Case, Section, fold
+from harness_agent.errors import InputError, describe
+from harness_agent.evidence import Role
+from harness_agent.files import digest, read_model
+from harness_agent.registry import Skills, skill_class
+from harness_agent.run_plan import RunPlan
+from harness_agent.skill import Question, Routing, listing
+from harness_agent.taxonomy import Family, axis_of
+
+_SUFFIX = ".skill_plan.json"
+_PROBES = {
+    Family.EXPLORATORY: "whether the camera follows the commands",
+    Family.INTENTIONAL: "whether the asked-for change happens, and nothing else",
+    Family.PHYSICAL: "whether the scene responds as physics says",
+    Family.DRIFT: "whether the world holds up over a long route",
+    Family.RETURN: "whether a place is the same on return",
+    Family.OFFSCREEN: "whether a process goes on while out of view",
+    Family.NO_ACTION: "only how the video looks and moves, since there is no action",
+}
+
+
+class Brief(Section):
+    """What the planner makes of a case."""
+
+    probes: str
+    entities: list[str]
+    should_happen: list[str]
+    should_not_happen: list[str]
+
+
+class SkippedSkill(Section):
+    skill_id: Annotated[str, AnySpelling]
+    reason: str = "The case plan says so."
+
+
+class SelectedSkill(SkippedSkill):
+    role: Annotated[Role, AnySpelling]
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    questions: list[Question] | None = None
+    error: str | None = Field(default=None, description="The skill crashed while planning this case")
+
+    @model_validator(mode="after")
+    def _distinct_questions(self) -> Self:
+        ids = [question.id for question in self.questions or []]
+        if len(set(ids)) < len(ids):
+            raise ValueError("two questions have one id")
+        return self
+
+
+class CasePlan(Section):
+    schema_version: Literal["harnesseval.skill_plan"] = "harnesseval.skill_plan"
+    case_id: str = ""
+    case_hash: str | None = None
+    taxonomy: dict[str, Any] = Field(default_factory=dict)
+    brief: Brief | None = None
+    selected_skills: list[SelectedSkill]
+    skipped_skills: list[SkippedSkill] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _each_skill_once(self) -> Self:
+        ids = [skill.skill_id for skill in (*self.selected_skills, *self.skipped_skills)]
+        if twice := {skill_id for skill_id in ids if ids.count(skill_id) > 1}:
+            raise ValueError(f"{listing(sorted(twice))} is listed twice")
+        return self
+
+
+def read_case(case: Case) -> Brief:
+    expected = case.expected
+    process = expected.offscreen_evolution_spec.target_process if expected.offscreen_evolution_spec else ""
+    route = [f"{chunk.chunk_id}: {'+'.join(chunk.keys) or chunk.words or 'a camera path'}" for chunk in case.chunks]
+    return Brief(
+        probes=_PROBES[case.family],
+        entities=[name for name in dict.fromkeys([expected.target_entity, process, *case.anchors]) if name],
+        should_happen=[line for line in (case.action.text, *route, *expected.expected_outcome) if line],
+        should_not_happen=[*expected.negative_constraints, *(f"The {name} changes." for name in case.anchors)],
+    )
+
+
+def route(case: Case, skills: Skills, plan: RunPlan, given: CasePlan | None) -> CasePlan:
+    """A given plan's choices stand. Every other skill is asked whether it applies."""
+    selected = {choice.skill_id: choice for choice in given.selected_skills} if given else {}
+    skipped = {choice.skill_id: choice for choice in given.skipped_skills} if given else {}
+    for skill_id, skill in skills.items():
+        if skill_id in selected or skill_id in skipped:
+            continue
+        try:
+            enabled = plan.settings(skill_id).enabled
+            role, reason = skill.applies(case) if enabled else Routing(None, f"Plan {plan.name} turns it off.")
+            if role:
+                selected[skill_id] = SelectedSkill(skill_id=skill_id, role=role, reason=reason)
+            else:
+                skipped[skill_id] = SkippedSkill(skill_id=skill_id, reason=reason)
+        except Exception as error:
+            # Its role is unknown, so no score may be given as if it had none.
+            reason = "It crashed while deciding whether it applies."
+            selected[skill_id] = SelectedSkill(skill_id=skill_id, role=Role.CORE, reason=reason, error=describe(error))
+    return CasePlan(
+        case_id=case.case_id,
+        case_hash=digest(case),
+        taxonomy={"primary_axis": axis_of(case.family), "probe_family": case.family},
+        selected_skills=[selected[skill_id] for skill_id in sorted(selected)],
+        skipped_skills=[skipped[skill_id] for skill_id in sorted(skipped)],
+    )
+
+
+def decompose(case: Case, skills: Skills, choice: SelectedSkill) -> SelectedSkill:
+    if choice.questions is not None or choice.error:
+        return choice
+    try:
+        # Through JSON, so that questions are the same whether they are fresh or read from a saved plan.
+        questions = [question.model_dump(mode="json") for question in skills[choice.skill_id].decompose(case)]
+        return SelectedSkill.model_validate(choice.model_dump() | {"questions": questions})
+    except Exception as error:
+        return choice.model_copy(update={"error": describe(error)})
+
+
+def plan_path(root: Path, case: Case) -> Path:
+    return root / case.family / f"{case.case_id}{_SUFFIX}"
+
+
+def read_case_plans(root: Path, cases: list[Case]) -> dict[str, CasePlan]:
+    """The saved plans of those cases that have one."""
+    paths = {(fold(path.parent.name), fold(path.name)): path for path in root.glob("*/*")}
+    plans = {}
+    for case in cases:
+        if not (path := paths.get((case.family, fold(case.case_id + _SUFFIX)))):
+            continue
+        plans[case.case_id] = plan = read_model(CasePlan, path)
+        if plan.case_id and fold(plan.case_id) != fold(case.case_id):
+            raise InputError(f"{path}: case_id: this is the plan of {plan.case_id!r}")
+        if plan.case_hash not in (None, digest(case)):
+            raise InputError(f"{path}: the case has changed since this plan was written; plan it again")
+        for choice in plan.selected_skills:
+            skill_class(choice.skill_id, str(path))
+    if not plans:
+        raise InputError(f"{root} has no plan for any case; expected files such as {plan_path(root, cases[0])}")
+    return plans

@@ -1,0 +1,168 @@
+"""Finding each model's video for each case, in the published layout or the flat one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from pydantic import Field, PositiveInt
+
+from harness_agent.case import Case, Section, fold
+from harness_agent.errors import InputError, RolloutError
+from harness_agent.files import digest_files, read_model
+
+VIDEO_SUFFIXES = frozenset(
+    [".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".apng", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".flv", ".ogv", ".wmv", ".ivf", ".y4m", ".mxf", ".nut", ".3gp"]
+)
+FRAME_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"})
+DEFAULT_FPS = 24.0
+
+
+class Concat(Section):
+    fps: float | None = Field(default=None, gt=0, le=1000)
+    segment_frame_counts: list[PositiveInt] = Field(default_factory=list)
+    drop_first_frame_after_first: bool = False
+
+    @property
+    def last_frames(self) -> list[int]:
+        """The index of each chunk's last frame."""
+        dropped = int(self.drop_first_frame_after_first)
+        return [total - 1 - dropped * number for number, total in enumerate(accumulate(self.segment_frame_counts))]
+
+
+class Metadata(Section):
+    fps: float | None = Field(default=None, gt=0, le=1000)
+    concat: Concat = Concat()
+
+
+@dataclass(frozen=True)
+class Rollout:
+    model_id: str
+    results: Path
+    candidates: tuple[Path, ...]
+    """Video files or folders of frames that carry the case's name. More than one is an error."""
+    fps: float | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.candidates[0]
+
+    @property
+    def name(self) -> str:
+        return self.path.relative_to(self.results).as_posix()
+
+    def files(self) -> list[Path]:
+        """The video, or its frames in order."""
+        if len(self.candidates) > 1:
+            names = " and ".join(path.relative_to(self.results).as_posix() for path in self.candidates)
+            raise RolloutError(f"{names} are both videos of this case; keep one")
+        return _numbered_frames(self.path) if self.path.is_dir() else [self.path]
+
+    def metadata(self) -> Metadata:
+        if self.path.is_dir():
+            beside = self.path / "metadata.json"
+        else:
+            beside = self.path.with_name("metadata.json" if _is_output(self.path) else f"{self.path.stem}.json")
+        return read_model(Metadata, beside) if beside.is_file() else Metadata()
+
+    def frame_rate(self) -> tuple[float, str]:
+        """The rate of a folder of frames, and where it came from."""
+        metadata = self.metadata()
+        if rate := metadata.fps or metadata.concat.fps:
+            return rate, "metadata.json"
+        return (self.fps, "--fps") if self.fps else (DEFAULT_FPS, "the default")
+
+    def digest(self) -> str:
+        return digest_files(self.files())
+
+
+@dataclass(frozen=True)
+class Found:
+    rollouts: dict[str, dict[str, Rollout]]
+    """By model, then by case id."""
+    unmatched: list[str]
+    """Videos that carry the name of no case."""
+
+
+def find_rollouts(
+    results: Path, cases: Sequence[Case], model_ids: Sequence[str] = (), fps: float | None = None
+) -> Found:
+    if not results.is_dir():
+        raise InputError(f"{results} is not a folder")
+    videos: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for folder in _model_folders(results):
+        for name, path in _videos_in(folder):
+            videos[folder.name][fold(name)].append(path)
+    if not videos:
+        raise InputError(
+            f"{results} holds no model's videos. Expected <model>/<case>.mp4, such as my-model/{cases[0].case_id}.mp4, "
+            f"or outputs/<axis>/<family>/<model>/<case>/output.mp4. Found: {_some([p.name for p in _entries(results)])}"
+        )
+    wanted = {fold(model_id) for model_id in model_ids}
+    if unknown := [model_id for model_id in model_ids if fold(model_id) not in map(fold, videos)]:
+        raise InputError(f"{results} has no videos by {_some(unknown)}. Found the models: {_some(sorted(videos))}")
+    models = {model: named for model, named in sorted(videos.items()) if not wanted or fold(model) in wanted}
+    ids = {fold(case.case_id): case.case_id for case in cases}
+    rollouts = {
+        model: {ids[name]: Rollout(model, results, tuple(paths), fps) for name, paths in named.items() if name in ids}
+        for model, named in models.items()
+    }
+    strays = (path for named in models.values() for name, paths in named.items() if name not in ids for path in paths)
+    unmatched = [path.relative_to(results).as_posix() for path in strays]
+    if not any(rollouts.values()):
+        raise InputError(f"No video matches any case. Expected: {_some(list(ids.values()))}. Found: {_some(unmatched)}")
+    return Found(rollouts, unmatched)
+
+
+def _model_folders(results: Path) -> Iterator[Path]:
+    axes = ("transition_correctness", "world_persistence")
+    for folder in _folders(results):
+        inner = [folder] if folder.name in axes else _folders(folder)
+        if folder.name in axes or (folder.name == "outputs" and not any(_videos_in(folder))):
+            yield from (model for axis in inner for family in _folders(axis) for model in _folders(family))
+        else:
+            yield folder
+
+
+def _videos_in(model_folder: Path) -> Iterator[tuple[str, Path]]:
+    for entry in _entries(model_folder):
+        if not entry.is_dir():
+            if entry.suffix.lower() in VIDEO_SUFFIXES:
+                yield entry.stem, entry
+        elif outputs := [path for path in _entries(entry) if _is_output(path)]:
+            yield from ((entry.name, path) for path in outputs)
+        elif any(map(_frame_number, _entries(entry))):
+            yield entry.name, entry
+
+
+def _is_output(path: Path) -> bool:
+    return path.stem.lower() == "output" and path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _frame_number(path: Path) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", path.stem))) if path.suffix.lower() in FRAME_SUFFIXES else ()
+
+
+def _numbered_frames(folder: Path) -> list[Path]:
+    frames: dict[tuple[int, ...], Path] = {}
+    for path in _entries(folder):
+        if (number := _frame_number(path)) and frames.setdefault(number, path) != path:
+            raise RolloutError(f"{folder.name}: {frames[number].name} and {path.name} have the same frame number")
+    if len(series := {re.sub(r"\d+", "#", path.stem.lower()) for path in frames.values()}) > 1:
+        raise RolloutError(f"{folder.name} holds more than one series of frames: {_some(sorted(series))}")
+    return [frames[number] for number in sorted(frames)]
+
+
+def _entries(folder: Path) -> list[Path]:
+    # macOS leaves `._name.mp4` beside each file on some disks, and `__MACOSX` in archives.
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if path.is_dir()]
+
+
+def _some(names: Sequence[str], most: int = 8) -> str:
+    return (", ".join(names[:most]) or "nothing") + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,143 @@
+"""The plan of a whole run: its tools, skills, weights and thresholds."""
+
+import os
+import tomllib
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness_agent.case import AnySpelling
+from harness_agent.errors import InputError
+from harness_agent.files import digest, digest_files, read_text, validate
+
+BUILT_IN = ("default", "full")
+_WEIGHTS_VARIABLES = {"raft": "HARNESSEVAL_RAFT_WEIGHTS", "yolo": "HARNESSEVAL_YOLO_WEIGHTS"}
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelChoice(Table):
+    model: str = Field("", description="A model's name, or the path of local weights")
+
+    @property
+    def local_path(self) -> Path | None:
+        return Path(self.model) if Path(self.model).is_absolute() else None
+
+    @cached_property
+    def identity(self) -> str:
+        """The name, or for local weights their content, so that a plan is the same on every machine."""
+        if not (path := self.local_path):
+            return self.model
+        files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+        return f"{path.name}@sha256:{digest_files(files)[:16]}"
+
+
+class FlowChoice(ModelChoice):
+    backend: Annotated[Literal["dis", "raft"], AnySpelling]
+    rate: float = Field(ge=4, le=60)
+
+
+class DetectionChoice(ModelChoice):
+    backend: Annotated[Literal["hub", "yolo"], AnySpelling]
+
+
+class FeatureChoice(ModelChoice):
+    patches: int = Field(ge=64, le=2048)
+
+
+class Tools(Table):
+    flow: FlowChoice
+    detection: DetectionChoice
+    features: FeatureChoice
+
+
+class VerifierRules(Table):
+    min_confidence: float = Field(ge=0, le=1)
+    conflict: float = Field(gt=0, le=1)
+    clear_lead: float = Field(ge=0, le=1)
+
+
+class SkillSettings(Table):
+    enabled: bool = True
+    weight: float = Field(1.0, gt=0)
+    params: dict[str, Any] = Field(default_factory=dict)
+
+
+class RunPlan(Table):
+    name: str
+    tools: Tools
+    verifier: VerifierRules
+    skills: dict[str, SkillSettings] = Field(default_factory=dict)
+
+    def settings(self, skill_id: str) -> SkillSettings:
+        return self.skills.get(skill_id, SkillSettings())
+
+    @cached_property
+    def digest(self) -> str:
+        content = self.model_dump(exclude={"name"})
+        for name, choice in self.tools:
+            content["tools"][name]["model"] = choice.identity
+        return digest(content)
+
+
+def load_run_plan(choice: str = "default") -> RunPlan:
+    """Read a built-in plan by name, or a TOML file."""
+    table = _read_table(choice, ())
+    plan = validate(RunPlan, {"name": Path(choice).stem} | table, choice)
+    for name, tool in plan.tools:
+        variable = _WEIGHTS_VARIABLES.get(getattr(tool, "backend", ""), "")
+        if weights := os.environ.get(variable):
+            table["tools"][name]["model"] = _existing(Path(weights), variable)
+    return validate(RunPlan, {"name": plan.name} | table, choice)
+
+
+def _read_table(choice: str, children: tuple[Path, ...]) -> dict[str, Any]:
+    built_in = choice.lower() in BUILT_IN
+    path = Path(str(resources.files("harness_agent.config") / f"{choice.lower()}.toml")) if built_in else Path(choice)
+    if not path.is_file():
+        raise InputError(f"no plan {choice!r}: give {', '.join(BUILT_IN)} or the path of a TOML file")
+    if path.resolve() in children:
+        raise InputError(f"{path}: extends itself")
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+    if not built_in:
+        _resolve_weights(table, path)
+    elif choice.lower() == "default":
+        return table
+    parent = str(table.pop("extends", "default"))
+    parent = parent if parent.lower() in BUILT_IN else str(path.parent / parent)
+    inherited = _read_table(parent, (*children, path.resolve()))
+    inherited.pop("name", None)
+    return _merge(inherited, table)
+
+
+def _resolve_weights(table: dict[str, Any], plan_path: Path) -> None:
+    """Make each local `model` absolute, from the folder of the plan that names it."""
+    for key, value in table.items():
+        if isinstance(value, dict) and key != "skills":
+            _resolve_weights(value, plan_path)
+        elif key == "model" and isinstance(value, str) and value:
+            path = plan_path.parent / Path(value).expanduser()
+            if path.exists() or value.startswith((".", "/", "~")) or value.endswith((".safetensors", ".pth")):
+                table[key] = _existing(path, str(plan_path))
+
+
+def _existing(path: Path, named_by: str) -> str:
+    if not path.expanduser().exists():
+        raise InputError(f"{named_by}: no weights at {path}")
+    return str(path.expanduser().absolute())
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged

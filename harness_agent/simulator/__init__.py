@@ -1,0 +1,1 @@
+"""Rendered worlds whose truth is known, and faults to plant in any clip."""

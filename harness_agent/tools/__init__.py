@@ -1,0 +1,1 @@
+"""Vision tools: arrays in, measurements out, no verdicts."""

@@ -1,0 +1,89 @@
+"""The plan's models, each loaded on first use and kept for the life of the process."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from harness_agent.errors import ToolError, describe
+from harness_agent.run_plan import ModelChoice, Tools
+
+
+class Loaded(Protocol):
+    @property
+    def version(self) -> str:
+        """Names the weights exactly, for the Evidence Tree."""
+
+
+Model = TypeVar("Model", bound=Loaded)
+
+
+class Models:
+    def __init__(self, tools: Tools, device: str = "auto", threads: int | None = None) -> None:
+        self.tools = tools
+        self.versions: dict[str, str] = {}
+        """Of each model used since this was last cleared."""
+        self._asked_device, self._threads = device, threads
+        self._loaded: dict[str, Any] = {}
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def use(self, name: str, load: Callable[["Models"], Model]) -> Iterator[Model]:
+        """Borrow a model. Only one runs at a time: RAFT and YOLO keep state, and imports race."""
+        with self._lock:
+            if name not in self._loaded:
+                try:
+                    self._loaded[name] = load(self)
+                except ToolError:
+                    raise
+                except Exception as error:
+                    raise ToolError(f"The {name} model can't be loaded: {describe(error)}") from error
+            self.versions[name] = self._loaded[name].version
+            yield self._loaded[name]
+
+    @cached_property
+    def device(self) -> str:
+        """The torch device. Reading it imports torch."""
+        import torch
+
+        if self._threads:
+            torch.set_num_threads(self._threads)
+        available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+        if self._asked_device == "auto":
+            return next(kind for kind, count in available.items() if count)
+        kind, _, number = self._asked_device.partition(":")
+        if int(number or 0) >= available.get(kind, 0):
+            raise ToolError(
+                f"There is no device {self._asked_device} here; leave out --gpus and --device to use the CPU."
+            )
+        return self._asked_device
+
+
+def hub_folder(choice: ModelChoice) -> tuple[Path, str]:
+    """The folder of a Hugging Face model, downloaded if need be, and its exact version."""
+    if choice.local_path:
+        return choice.local_path, choice.identity
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
+            # The cached copy comes first, so that a run needs no network and its weights don't change under it.
+            cached = try_to_load_from_cache(choice.model, name)
+            folder = Path(cached if isinstance(cached, str) else hf_hub_download(choice.model, name)).parent
+    except Exception as error:
+        raise ToolError(
+            f"{choice.model} can't be downloaded from huggingface.co ({type(error).__name__}). Go online once, "
+            "or set `model` in a plan file to a folder that holds it."
+        ) from error
+    return folder, f"{choice.model}@{folder.name[:12]}"
+
+
+def quiet_transformers() -> Any:
+    """The transformers module, without the loading bars that would break up ours."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers

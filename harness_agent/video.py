@@ -1,0 +1,207 @@
+"""Decoding: one pass over a video or a folder of frames, straight to a `Clip`."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import av
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+from av.video.reformatter import VideoReformatter
+
+from harness_agent.arrays import Image, Spool
+from harness_agent.clip import DETAIL_RATE, Clip, working_size
+from harness_agent.errors import RolloutError
+
+MAX_FRAMES = 60_000
+MAX_SECONDS = 30 * 60
+MAX_PIXELS = 8192 * 4320
+MAX_ASPECT = 8
+_NATIVE_CROP = 384
+# Playlists and concat scripts are left out: they make the decoder open other files and URLs.
+_CONTAINERS = "mov,matroska,avi,gif,apng,mpegts,mpeg,flv,ogg,asf,ivf,yuv4mpegpipe,mxf,nut,m4v,mp3,wav,flac,aac"
+
+
+class Picture(NamedTuple):
+    frame: av.VideoFrame
+    time: float
+    pixel_aspect: float = 1.0
+
+
+def read_video(path: Path) -> Clip:
+    try:
+        with path.open("rb") as file:
+            _check_whole(file, path.stat().st_size)
+            return _collect(_decode(file))
+    except av.FFmpegError as error:
+        raise RolloutError(f"{path.name} is truncated, damaged or not a video: {error.strerror}") from error
+    except RolloutError as error:
+        raise RolloutError(f"{path.name} {error}") from error
+
+
+def read_whole(path: Path) -> tuple["map[Image]", int]:
+    """Upright RGB frames at their own size, one by one, and their average rate."""
+    clip = read_video(path)
+
+    def pictures() -> Iterator[Picture]:
+        with path.open("rb") as file:
+            yield from _decode(file)
+
+    def upright(picture: Picture) -> Image:
+        return np.ascontiguousarray(
+            np.rot90(picture.frame.to_ndarray(format="rgb24"), round(picture.frame.rotation / 90))
+        )
+
+    return map(upright, pictures()), max(1, round((len(clip) - 1) / max(clip.duration, 1e-3)))
+
+
+def read_frames(paths: Sequence[Path], fps: float) -> Clip:
+    _check_length(len(paths), len(paths) / fps)
+    return clip_from_arrays(map(read_image, paths), fps)
+
+
+def clip_from_arrays(frames: Iterable[Image], fps: float) -> Clip:
+    return _collect(
+        Picture(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24"), index / fps)
+        for index, frame in enumerate(frames)
+    )
+
+
+def read_image(path: Path) -> Image:
+    """An upright RGB image."""
+    try:
+        with PIL.Image.open(path, formats=["PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF"]) as image:
+            upright = PIL.ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I;16"):  # Pillow would clip these to white.
+                upright = PIL.Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            return np.asarray(upright.convert("RGB"))
+    except (OSError, PIL.Image.DecompressionBombError) as error:
+        raise RolloutError(f"{path.name} is not a readable image: {error}") from error
+
+
+def write_video(path: Path, frames: Iterable[Image], fps: int) -> None:
+    """Save RGB frames as H.264."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", fps, options={"crf": "18", "preset": "superfast", "threads": "1"})
+        for index, frame in enumerate(frames):
+            if index == 0:
+                stream.height, stream.width = (side // 2 * 2 for side in frame.shape[:2])
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
+        container.mux(stream.encode())
+
+
+def _decode(file: BinaryIO) -> Iterator[Picture]:
+    with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="replace") as container:
+        streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+        if not streams:
+            raise RolloutError("has no video stream" + (", only audio" if container.streams.audio else ""))
+        stream = streams[0]
+        _check_size(stream.width, stream.height)
+        stream.thread_count = 1  # Workers are the unit of parallelism, and frame threads hide decoding errors.
+        period, time = 1 / float(stream.guessed_rate or 24), None
+        for frame in container.decode(stream):
+            if frame.is_corrupt:
+                raise RolloutError(f"is damaged at {frame.time or 0:.1f} s")
+            # Some containers give frames no stamp, or give stamps in decoding order.
+            expected = 0.0 if time is None else time + period
+            time = frame.time if frame.pts is not None and (time is None or frame.time > time) else expected
+            yield Picture(frame, time, float(stream.sample_aspect_ratio or 1))
+
+
+def _check_whole(file: BinaryIO, size: int) -> None:
+    """A cut-off file often decodes without error, and frame counts lie. Its declared length in bytes doesn't."""
+    head = file.read(128)
+    if not head:
+        raise RolloutError("is empty")
+    declared = 0
+    if head[4:8] == b"ftyp":
+        while declared + 8 <= size:
+            file.seek(declared)
+            length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
+            if (length := long_length if length == 1 else length) < 8 or not kind.isalnum():
+                break
+            declared += length
+    elif head[:4] == b"RIFF" and head[4:8] != b"\xff" * 4:
+        declared = 8 + int.from_bytes(head[4:8], "little")
+    elif head[:4] == b"\x1a\x45\xdf\xa3" and (at := head.find(b"\x18\x53\x80\x67\x01")) > 0:
+        length = int.from_bytes(head[at + 5 : at + 12])
+        declared = 0 if length == 2**56 - 1 else at + 12 + length  # A live recording declares no length.
+    elif head[:3] == b"GIF":
+        file.seek(max(0, size - 2))
+        declared = size + (file.read(2) != b"\0;")
+    if declared > size:
+        raise RolloutError(f"is truncated: it stops after {size:,} bytes, before its declared end")
+    file.seek(0)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_ASPECT * min(width, height):
+        raise RolloutError(f"is {width}×{height}; the limits are 8K, and sides in a ratio of {MAX_ASPECT} to 1")
+
+
+def _check_length(frames: int, seconds: float) -> None:
+    if frames > MAX_FRAMES or seconds > MAX_SECONDS:
+        raise RolloutError(f"is longer than the limit of {MAX_SECONDS // 60} minutes or {MAX_FRAMES:,} frames")
+
+
+class _Scaler:
+    """Turns decoded frames into upright arrays, at the sizes set by the first."""
+
+    def __init__(self, first: Picture) -> None:
+        frame = first.frame
+        _check_size(frame.width, frame.height)
+        self.turns = round(frame.rotation / 90) % 4
+        self.stored_size = frame.width, frame.height
+        self.native_size = self.stored_size[::-1] if self.turns % 2 else self.stored_size
+        self._width, self._height = working_size(frame.width * first.pixel_aspect / frame.height)
+        # One each, since a reformatter rebuilds its filters whenever the size changes.
+        self._reformatters = {1: VideoReformatter(), 2: VideoReformatter(), 0: VideoReformatter()}
+
+    def rgb(self, frame: av.VideoFrame, scale: int) -> Image:
+        width, height = self._width * scale, self._height * scale
+        method = "AREA" if width <= frame.width else "BICUBIC"
+        scaled = self._reformatters[scale].reformat(frame, width, height, "rgb24", interpolation=method)
+        return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), self.turns))
+
+    def native_crop(self, frame: av.VideoFrame) -> Image:
+        gray = self._reformatters[0].reformat(frame, *self.stored_size, "gray").to_ndarray()
+        top, left = (max(0, side - _NATIVE_CROP) // 32 * 16 for side in gray.shape)
+        return np.array(gray[top : top + _NATIVE_CROP, left : left + _NATIVE_CROP], np.uint8)
+
+
+def _collect(pictures: Iterable[Picture]) -> Clip:
+    frames, details, crops = Spool(), Spool(), Spool()
+    stamps: list[float] = []
+    change: list[float] = []
+    detail_indices: list[int] = []
+
+    def keep_detail(frame: av.VideoFrame) -> None:
+        details.append(scaler.rgb(frame, 2))
+        crops.append(scaler.native_crop(frame))
+        detail_indices.append(len(frames) - 1)
+
+    previous = None
+    for picture in pictures:
+        if previous is None:
+            scaler, origin = _Scaler(picture), picture.time
+        stamps.append(picture.time - origin)
+        _check_length(len(stamps), stamps[-1])
+        rgb = scaler.rgb(picture.frame, 1)
+        frames.append(rgb)
+        # Halving averages out the grain that compression leaves on a repeated frame.
+        small = cv2.pyrDown(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32))
+        change.append(0.0 if previous is None else float(cv2.meanStdDev(small - previous)[1].item()))
+        previous = small
+        if not detail_indices or stamps[-1] - stamps[detail_indices[-1]] >= 0.92 / DETAIL_RATE:
+            keep_detail(picture.frame)
+    if not stamps:
+        raise RolloutError("has no frames")
+    if detail_indices[-1] != len(frames) - 1:
+        keep_detail(picture.frame)
+    return Clip(
+        frames, np.array(stamps), np.array(change), details, crops, np.array(detail_indices), scaler.native_size
+    )
