@@ -14,7 +14,8 @@ from harness_agent.errors import InputError, RolloutError
 from harness_agent.files import digest_files, read_model
 
 VIDEO_SUFFIXES = frozenset(
-    [".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".apng", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".flv", ".ogv", ".wmv", ".ivf", ".y4m", ".mxf", ".nut", ".3gp"]
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".gif", ".apng", ".ts", ".mts", ".m2ts"}
+    | {".mpg", ".mpeg", ".flv", ".ogv", ".wmv", ".ivf", ".y4m", ".mxf", ".nut"}
 )
 FRAME_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"})
 DEFAULT_FPS = 24.0

@@ -1,6 +1,7 @@
 """Seeded surface patterns, with detail at every scale as in a photograph."""
 
 import colorsys
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -33,7 +34,7 @@ def paving(rng: np.random.Generator, hue: float, size: int = 512) -> Image:
     row_height = size // 16
     for top in range(0, size, row_height):
         joints = [0, *sorted(rng.choice(np.arange(24, size - 16, 24), 8, replace=False).tolist()), size]
-        for left, right in zip(joints, joints[1:], strict=False):
+        for left, right in pairwise(joints):
             stone = colour(rng, rng.uniform(0.08, 0.3), rng.uniform(0.42, 0.68), hue + rng.normal(0, 0.02))
             cv2.rectangle(image, (left + 1, top + 1), (right - 2, top + row_height - 2), stone, -1)
     return weathered(rng, image)

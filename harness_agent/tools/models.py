@@ -1,5 +1,6 @@
 """The plan's models, each loaded on first use and kept for the life of the process."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from typing import Any, Protocol, TypeVar
 
 from harness_agent.errors import ToolError, describe
 from harness_agent.run_plan import ModelChoice, Tools
+
+logger = logging.getLogger(__name__)
 
 
 class Loaded(Protocol):
@@ -36,10 +39,10 @@ class Models:
             if name not in self._loaded:
                 try:
                     self._loaded[name] = load(self)
-                except ToolError:
-                    raise
-                except Exception as error:
-                    raise ToolError(f"The {name} model can't be loaded: {describe(error)}") from error
+                except Exception as error:  # Kept, so that a failed download isn't tried for every question.
+                    self._loaded[name] = ToolError(f"The {name} model can't be loaded. {describe(error)}")
+            if isinstance(self._loaded[name], ToolError):
+                raise ToolError(*self._loaded[name].args)
             self.versions[name] = self._loaded[name].version
             yield self._loaded[name]
 
@@ -55,9 +58,8 @@ class Models:
             return next(kind for kind, count in available.items() if count)
         kind, _, number = self._asked_device.partition(":")
         if int(number or 0) >= available.get(kind, 0):
-            raise ToolError(
-                f"There is no device {self._asked_device} here; leave out --gpus and --device to use the CPU."
-            )
+            logger.warning("There is no device %s here, so the same models run on the CPU.", self._asked_device)
+            return "cpu"
         return self._asked_device
 
 

@@ -1,0 +1,55 @@
+"""The `harnesseval` command. Exit status: 0, done; 1, something has no score or failed a check; 2, bad input."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness_agent.cli.arguments import parser
+from harness_agent.errors import InputError
+
+SETTINGS_FILE = Path("harnesseval.env")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    from harness_agent.cli import commands, display  # After parsing, so that --help is instant.
+
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[display.Warnings(logging.WARNING)])
+    try:
+        _load_settings()
+        status: int = getattr(commands, arguments.command)(arguments)
+        return status
+    except InputError as error:
+        display.error(str(error))
+        return 2
+    except BrokenPipeError:  # As when piped to `head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        display.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 2 if error.filename else 1
+    except KeyboardInterrupt:
+        display.error("Interrupted. Rollouts that were scored are kept, and the same command resumes.")
+        return 130
+
+
+def _load_settings() -> None:
+    # Workers are the unit of parallelism; idle BLAS threads would only spin against them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if not SETTINGS_FILE.is_file():
+        return
+    from dotenv.parser import parse_stream
+
+    from harness_agent.files import read_text
+
+    settings = {}
+    for line in parse_stream(io.StringIO(read_text(SETTINGS_FILE))):
+        if line.error or (line.key and line.value is None):
+            raise InputError(f"{SETTINGS_FILE}: line {line.original.line}: expected NAME=value")
+        if line.key and line.value:
+            settings[line.key.upper()] = line.value
+    for name, value in settings.items():
+        os.environ.setdefault(name, value)

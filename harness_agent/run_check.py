@@ -1,0 +1,136 @@
+"""`verify run`: does every stored figure follow from the trees? Loads no model."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness_agent.case import Case
+from harness_agent.errors import InputError
+from harness_agent.evidence import EvidenceTree
+from harness_agent.files import digest, read_text, to_json
+from harness_agent.leaderboard import stored_results, summarise
+from harness_agent.score_file import score_file
+from harness_agent.scoring import Formula, score_root
+from harness_agent.store import Entry, EvaluationFolder, Folder, Roster, RunFolder
+from harness_agent.tables import summary_files
+from harness_agent.verify import prune
+
+
+def check_run(run: RunFolder, cases: Sequence[Case] = ()) -> Iterator[str]:
+    """Each problem, starting with the file that has it."""
+    try:
+        roster = run.roster()
+    except InputError as error:
+        yield str(error)
+        return
+    results = {model_id: stored_results(run.evaluation(model_id), roster) for model_id in roster.missing}
+    for model_id in roster.missing:
+        yield from check_evaluation(run.evaluation(model_id), cases, roster)
+    yield from _check_files(run, summary_files(summarise(roster, results)))
+
+
+def check_evaluation(folder: EvaluationFolder, cases: Sequence[Case] = (), run: Roster | None = None) -> Iterator[str]:
+    try:
+        roster = folder.roster()
+    except InputError as error:
+        yield str(error)
+        return
+    if folder.model_id not in roster.missing:
+        yield f"{folder.roster_path}: this is the evaluation of {', '.join(roster.missing)}, not {folder.model_id}"
+        return
+    exams = {entry.case_id: entry.exam for entry in roster.cases}
+    unscored = [(case.family, case.case_id) for case in cases if case.case_id not in exams]
+    unscored += [
+        (entry.family, entry.case_id) for entry in (run or roster).cases if exams.get(entry.case_id) != entry.exam
+    ]
+    for family, case_id in dict.fromkeys(unscored):
+        yield f"{folder.tree_path(family, case_id)}: the case has no score under this run's plan and manifest"
+    hashes, missing = {case.case_id: digest(case) for case in cases}, set(roster.missing[folder.model_id])
+    for entry in roster.cases:
+        if entry.case_id in missing:
+            yield f"{folder.tree_path(entry.family, entry.case_id)}: missing, since the model has no video for the case"
+        else:
+            yield from _check_rollout(folder, entry, hashes.get(entry.case_id))
+    yield from _check_files(folder, summary_files(summarise(roster, {folder.model_id: stored_results(folder, roster)})))
+
+
+def _check_rollout(folder: EvaluationFolder, entry: Entry, case_hash: str | None) -> Iterator[str]:
+    path = folder.tree_path(entry.family, entry.case_id)
+    try:
+        tree = folder.tree(entry.family, entry.case_id)
+    except InputError as error:
+        yield str(error)
+        return
+    if (tree.model_id, tree.case_id, tree.hashes.exam) != (folder.model_id, entry.case_id, entry.exam):
+        yield f"{path}: it belongs to another model, case or plan than {folder.roster_path.name} says"
+    if case_hash not in (None, tree.hashes.case):
+        yield f"{path}: the manifest's case has changed since it was scored"
+    if tree.root.score is None:
+        yield f"{path}: {tree.root.reasoning}"
+    yield from check_tree(tree, path, folder.scores_path(entry.family, entry.case_id))
+
+
+def check_tree(tree: EvidenceTree, path: Path, scores_path: Path) -> Iterator[str]:
+    """Problems with a tree's shape, frames and arithmetic, and with the scores file beside it."""
+    if defects := tree.defects():
+        yield from (f"{path}: {defect}" for defect in defects)
+        return
+    for image in sorted({path.parent / leaf.image for leaf in tree.frames()}):
+        if not image.is_file() or not image.stat().st_size:
+            yield f"{image}: missing or empty, but {path.name} cites it"
+    skills = [
+        skill.model_copy(update={"questions": [prune(question, tree.verifier) for question in skill.questions]})
+        for skill in tree.root.skills
+    ]
+    try:
+        expected = score_root(tree.root.model_copy(update={"skills": skills}), _own_formulas(tree, path))
+    except InputError as error:
+        yield str(error)
+        return
+    if difference := _difference(tree.root.model_dump(), expected.model_dump(), "root"):
+        yield f"{path}: {difference}"
+    yield from _check_files(Folder(scores_path.parent), {scores_path.name: to_json(score_file(tree))})
+
+
+def _own_formulas(tree: EvidenceTree, path: Path) -> dict[str, Formula]:
+    if not (skill_ids := [skill.id for skill in tree.root.skills if skill.own_formula]):
+        return {}
+    from harness_agent.registry import skill_class  # Imports every skill, which most checks can do without.
+
+    classes = {
+        skill_id: skill_class(skill_id, f"{path}: a score needs its skill's own formula") for skill_id in skill_ids
+    }
+    # `score` depends on nothing but its argument, so it needs no parameters.
+    return {skill_id: object.__new__(skill).score for skill_id, skill in classes.items()}
+
+
+def _check_files(folder: Folder, expected: dict[str, str]) -> Iterator[str]:
+    for name, text in expected.items():
+        path = folder.path / name
+        try:
+            stored = read_text(path)
+            if name.endswith(".json"):
+                difference = _difference(json.loads(stored), json.loads(text), "")
+            else:
+                difference = _difference(*(dict(enumerate(lines.splitlines(), 1)) for lines in (stored, text)), "line")
+        except InputError as error:
+            yield str(error)
+        except ValueError as error:
+            yield f"{path}: not valid JSON: {error}"
+        else:
+            yield from [f"{path}: {difference.strip()}"] if difference else []
+
+
+def _difference(stored: Any, expected: Any, place: str) -> str | None:
+    """The first place where two documents differ."""
+    if stored == expected:
+        return None
+    if isinstance(stored, list) and isinstance(expected, list):
+        stored, expected = dict(enumerate(stored)), dict(enumerate(expected))
+    if isinstance(stored, dict) and isinstance(expected, dict):
+        # Figures are named before the sentences that quote them.
+        for key in sorted(expected | stored, key=lambda key: key in ("reasoning", "reason")):
+            if difference := _difference(stored.get(key, "absent"), expected.get(key, "absent"), f"{place} {key}"):
+                return difference
+    return f"{place} is {str(stored)[:120]}, but the evidence gives {str(expected)[:120]}"
