@@ -1,0 +1,129 @@
+"""Holding a nearly fixed camera's picture still, in place and in brightness."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from harness_agent.arrays import Array, Image
+from harness_agent.clip import Clip
+from harness_agent.tools.workbench import Workbench
+
+_RATE = 8.0
+"""Frames a second: the lowest rate that a rollout may have, so that every rate is sampled alike."""
+_TILE = 16
+_LEAST_TILES = 12
+"""A camera move lines up more tiles than this. Fewer are one body crossing a blank backdrop."""
+_STILL = np.eye(2, 3)
+
+
+@dataclass(frozen=True)
+class Steadied:
+    clip: Clip
+    indices: list[int]
+    warps: Array
+    """For each sample, the 2×3 matrix from pixels of the first frame to its own."""
+    shift: Array
+    """For each sample, how far the picture has moved: the root mean square, in frame diagonals."""
+    agreeing: Array
+    """For each sample, the share of tiles that line up with the first frame."""
+
+    @property
+    def times(self) -> Array:
+        times: Array = self.clip.times[self.indices]
+        return times
+
+    def view(self, index: int) -> Image:
+        """Any frame, laid over the first and in its light. What has left the picture is filled from the first."""
+        warp = np.array([np.interp(index, self.indices, entry) for entry in self.warps.reshape(-1, 6).T])
+        first = self.clip.frames[0]
+        relit = relight(self.clip.frames[index], first, warp.reshape(2, 3))
+        return _pulled(relit, warp.reshape(2, 3), first)
+
+    @property
+    def confidence(self) -> float:
+        """Both a picture that lines up and one that plainly doesn't are clear evidence."""
+        return float(np.maximum(self.agreeing, 1 - self.agreeing).mean())
+
+    def summary(self) -> dict[str, Any]:
+        return {"samples": len(self.indices), "largest_shift": self.shift.max(), "least_agreeing": self.agreeing.min()}
+
+
+def steadied(bench: Workbench) -> Steadied:
+    """The shift, turn and zoom that lay each sampled frame over the first."""
+    clip = bench.clip
+    indices, first = clip.sample(_RATE * (2 if bench.closer else 1)), _smooth(clip.gray(0))
+    corners = cv2.goodFeaturesToTrack(first, 120, 0.01, 10)
+    warps, agreeing = [_STILL], [1.0]
+    for index in indices[1:]:
+        frame = _smooth(clip.gray(index))
+        frame = cv2.convertScaleAbs(frame, alpha=(cv2.mean(first)[0] + 1) / (cv2.mean(frame)[0] + 1))
+        warp, errors = _STILL, _tile_errors(first, frame, _STILL)
+        # Shake starts afresh in every frame, while a steady move carries on from the last.
+        for guess in (_STILL, warps[-1])[: 1 if warps[-1] is _STILL else 2]:
+            if (moved := _follow(first, frame, corners, guess)) is not None:
+                after = _tile_errors(first, frame, moved)
+                better, worse = np.sum(after < 0.7 * errors - 0.5), np.sum(errors < 0.7 * after - 0.5)
+                if better - worse >= _LEAST_TILES:
+                    warp, errors = moved, after
+        warps.append(warp)
+        agreeing.append(float(np.mean(errors < 8)))
+    width, height = clip.size
+    grid = np.array([(x, y, 1) for x in (0.2 * width, 0.8 * width) for y in (0.2 * height, 0.8 * height)])
+    moves = (np.array(warps) - _STILL) @ grid.T
+    shift = np.sqrt((moves**2).sum(axis=1).mean(axis=1)) / np.hypot(width, height)
+    return Steadied(clip, indices, np.array(warps), shift, np.array(agreeing))
+
+
+def relight(image: Image, reference: Image, warp: Array = _STILL) -> Image:
+    """The image with the brightness and contrast that each colour has in the reference."""
+    lit, wanted = (
+        cv2.resize(picture, (40, 24), interpolation=cv2.INTER_LINEAR).reshape(-1, 3).astype(np.float32)
+        for picture in (_pulled(image, warp, reference), reference)
+    )
+    gain = np.median((wanted + 1) / (lit + 1), axis=0)
+    errors = np.abs(gain * lit - wanted).sum(axis=1)
+    lit, wanted = (values[errors <= np.quantile(errors, 0.8)] for values in (lit, wanted))
+    # A blank picture shows no contrast, so the prior makes it a plain gain.
+    prior = 100
+    gain = ((wanted * lit).mean(axis=0) - wanted.mean(axis=0) * lit.mean(axis=0) + prior * gain) / (
+        lit.var(axis=0) + prior
+    )
+    relit: Image = cv2.transform(image, np.column_stack([np.diag(gain), (wanted - gain * lit).mean(axis=0)]))
+    return relit
+
+
+def _smooth(gray: Image) -> Image:
+    smooth: Image = cv2.GaussianBlur(gray, (0, 0), 1)
+    return smooth
+
+
+def _pulled(image: Image, warp: Array, filler: Image) -> Image:
+    if np.array_equal(warp, _STILL):
+        return image
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    pulled: Image = cv2.warpAffine(image, warp, image.shape[1::-1], filler.copy(), flags, cv2.BORDER_TRANSPARENT)
+    return pulled
+
+
+def _tile_errors(first: Image, frame: Image, warp: Array) -> Array:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    pulled = cv2.warpAffine(frame, warp, frame.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    tiles = [max(side // _TILE, 1) for side in first.shape[::-1]]
+    errors: Array = cv2.resize(cv2.absdiff(first, pulled).astype(np.float32), tiles, interpolation=cv2.INTER_AREA)
+    return errors
+
+
+def _follow(first: Image, frame: Image, corners: Array | None, guess: Array) -> Array | None:
+    if corners is None:
+        return None
+    nearly = _pulled(frame, guess, np.full_like(frame, 128))
+    found, status, _ = cv2.calcOpticalFlowPyrLK(first, nearly, corners, None, winSize=(13, 13), maxLevel=3)
+    if (kept := status[:, 0] > 0).sum() < 2:
+        return None
+    warp: Array | None = cv2.estimateAffinePartial2D(
+        corners[kept], cv2.transform(found[kept], guess), ransacReprojThreshold=1.0, maxIters=300
+    )[0]
+    # A warp that collapses or blows up the picture lines up blank tiles by accident.
+    return warp if warp is not None and 0.3 < np.hypot(*warp[0, :2]) < 3 else None
