@@ -30,6 +30,7 @@ def skill_node(choice: SelectedSkill, skill: Skill[Any], weight: float, question
         routed_because=choice.reason,
         weight=weight,
         worst_share=skill.worst_share,
+        compounds=skill.compounds,
         own_formula=type(skill).score is not Skill.score,
         questions=questions,
     )

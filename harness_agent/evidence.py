@@ -97,6 +97,7 @@ class SkillNode(Node):
     routed_because: str
     weight: float = Field(gt=0)
     worst_share: Unit
+    compounds: bool
     own_formula: bool = Field(description="The skill overrides `score`, so checking its score needs it installed")
     status: Literal["ok", "not_applicable", "error"] = "ok"
     score: Unit | None = None

@@ -10,13 +10,14 @@ Formula = Callable[[Sequence[QuestionNode]], float]
 DECIMALS = 6
 
 
-def combine(questions: Sequence[QuestionNode], worst_share: float = 0.0) -> float:
-    """The weighted mean of the answers, drawn toward the worst one, and capped by every gate."""
+def combine(questions: Sequence[QuestionNode], worst_share: float = 0.0, compounds: bool = False) -> float:
+    """The weighted mean of the answers (or their product), drawn toward the worst one, and capped by every gate."""
     caps = [question.value or 0.0 for question in questions if question.gate]
     if graded := [question for question in questions if not question.gate]:
         values = [question.value or 0.0 for question in graded]
-        mean = fmean(values, [question.weight for question in graded])
-        caps.append((1 - worst_share) * mean + worst_share * min(values))
+        weights = [question.weight for question in graded]
+        together = math.prod(map(pow, values, weights)) if compounds else fmean(values, weights)
+        caps.append((1 - worst_share) * together + worst_share * min(values))
     return min(caps)
 
 
@@ -65,7 +66,9 @@ def _score_skill(skill: SkillNode, own_formulas: Mapping[str, Formula]) -> Skill
         reasoning = "This plan can ask none of its questions."
         return skill.model_copy(update=update | {"status": "not_applicable", "reasoning": reasoning})
     try:
-        score = float(own_formulas[skill.id](asked) if skill.own_formula else combine(asked, skill.worst_share))
+        score = float(
+            own_formulas[skill.id](asked) if skill.own_formula else combine(asked, skill.worst_share, skill.compounds)
+        )
         if not 0 <= _rounded(score) <= 1:
             raise ValueError(f"{score} is not between 0 and 1")
     except Exception as error:  # A plugin's formula is as free to fail as its answers.

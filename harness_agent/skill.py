@@ -146,6 +146,8 @@ class Skill(Generic[Thresholds]):
     version: ClassVar[str] = "1"
     worst_share: ClassVar[float] = 0.0
     """How much of the default score is the worst answer, so that sound answers can't hide a fault."""
+    compounds: ClassVar[bool] = False
+    """Multiply the answers, each to the power of its weight, so that a fault costs the same share on any clip."""
     catches: ClassVar[tuple[str, ...]] = ()
     """The planted faults that `harnesseval audit` holds this skill responsible for."""
 
@@ -165,7 +167,7 @@ class Skill(Generic[Thresholds]):
 
     def score(self, findings: Sequence[QuestionNode]) -> float:
         """Combine the verified answers. It must depend on nothing else, not even on `params`."""
-        return combine(findings, self.worst_share)
+        return combine(findings, self.worst_share, self.compounds)
 
 
 def core_for(case: Case, reason: str, *families: Family) -> Routing:

@@ -35,7 +35,7 @@ def planted_faults(examiner: Examiner, specimen: Specimen) -> Iterator[Outcome]:
                 node = examiner.skill(specimen.showing(planted.frames), skill_id)
                 misses = list(_misses(node, sound, weaker, planted.time))
                 loss = 1 - (node.score or 0) / sound
-                yield Outcome(skill_id, f"{name} at {strength}", not misses, loss, "; ".join(misses))
+                yield Outcome(skill_id, f"{name} at {strength}", not misses, loss, "; ".join(misses), name)
                 weaker, weaker_frames = node.score or 0, planted.frames
 
 

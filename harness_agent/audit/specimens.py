@@ -1,13 +1,44 @@
 """The rollouts that an audit works on: rendered ones, or a user's own."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
 from harness_agent.errors import RolloutError
 from harness_agent.evaluator import Exam
-from harness_agent.rollouts import Rollout
+from harness_agent.rollouts import Found, Rollout
+from harness_agent.simulator import changes, journeys, lab
 from harness_agent.simulator.specimen import Specimen
+from harness_agent.taxonomy import Law
 from harness_agent.video import read_image, read_whole
 
 MAX_PIXELS = 1_500_000_000
 """Faults are planted in full-size frames held in memory: about a minute of 720p."""
+
+
+class Source(NamedTuple):
+    """A specimen that is made only in the worker that uses it, since its frames are large."""
+
+    name: str
+    make: Callable[[], Specimen]
+
+
+def rendered_sources(seed: int) -> list[Source]:
+    """Every kind of scene. No two audit seeds share a world, and odd and even ones swap streets for halls."""
+    scenes = [journeys.pressing_every_key] * 2 + [journeys.orbiting, journeys.following_a_path]
+    scenes += [journeys.drifting, journeys.returning, journeys.looking_away, changes.changing, changes.changing]
+    first = 1000 + 101 * seed
+    sources = [
+        Source(f"{scene.__name__}({number})", partial(scene, number)) for number, scene in enumerate(scenes, first)
+    ]
+    return sources + [
+        Source(f"{law}({number})", partial(lab.experiment, number, law)) for number, law in enumerate(Law, first)
+    ]
+
+
+def user_sources(exams: Sequence[Exam], found: Found) -> list[Source]:
+    pairs = ((exam, rollouts.get(exam.case.case_id)) for exam in exams for rollouts in found.rollouts.values())
+    return [Source(rollout.name, partial(specimen_of, exam, rollout)) for exam, rollout in pairs if rollout]
 
 
 def specimen_of(exam: Exam, rollout: Rollout) -> Specimen:

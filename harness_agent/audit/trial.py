@@ -23,6 +23,8 @@ class Outcome:
     measured: float
     """The figure that the target bounds."""
     detail: str = ""
+    fault: str = ""
+    """A planted fault's name, which gives it a row of its own."""
 
 
 class Examiner:

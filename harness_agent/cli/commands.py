@@ -78,12 +78,19 @@ def demo(args: Namespace) -> int:
 
 
 def audit(args: Namespace) -> int:
-    from harness_agent.audit.run import rendered_sources, run_audit, user_sources
+    from harness_agent.audit.run import run_audit
+    from harness_agent.audit.specimens import rendered_sources, user_sources
+    from harness_agent.evaluator import Evaluator
+    from harness_agent.runner import set_exams
 
     if bool(args.results) != bool(args.manifest):
         raise InputError("give --results and --manifest together, or neither")
     run_plan = load_run_plan(args.plan)
-    sources = user_sources(run_plan, *_inputs(args)) if args.results else rendered_sources(args.seed)
+    if args.results:
+        manifest, cases, found = _inputs(args)
+        sources = user_sources(set_exams(Evaluator(run_plan), manifest, cases, None), found)
+    else:
+        sources = rendered_sources(args.seed)
     with display.progress("Auditing") as advance:
         report = run_audit(sources, run_plan, args.skill, _resources(args), args.run_root, advance)
     display.audit(report)

@@ -41,7 +41,9 @@ def journey(seed: int, family: Family, route: Sequence[str], orbit: bool = False
             for number, (wall, new) in enumerate(zip(world.walls, other.walls, strict=True))
         ]
         rebuilt = replace(world, walls=tuple(walls), props=other.props if strength > 0.9 else world.props)
-        return Planted([*frames[:middle], *(shoot(rebuilt, camera) for camera in cameras[middle:])], middle / FPS)
+        return Planted(
+            [*frames[:middle], *(shoot(rebuilt, camera) for camera in cameras[middle:])], (len(frames) - 1) / FPS
+        )
 
     tags = {"scene": world.scene, "perspective": "third_person" if orbit else "first_person"}
     case = make_case(
@@ -53,6 +55,26 @@ def journey(seed: int, family: Family, route: Sequence[str], orbit: bool = False
 
 def exploring(seed: int) -> Specimen:
     return journey(seed, Family.EXPLORATORY, _EXPLORING[seed % len(_EXPLORING)])
+
+
+def pressing_every_key(seed: int) -> Specimen:
+    return journey(seed, Family.EXPLORATORY, ("W", "left", "A", "up", "down", "D", "right", "S", "W+right"))
+
+
+def orbiting(seed: int) -> Specimen:
+    return journey(seed, Family.EXPLORATORY, ("W", "left", "D", "right"), orbit=True)
+
+
+def following_a_path(seed: int) -> Specimen:
+    """The action is a camera pose path, as for a car or a robot."""
+    route = ("W", "W+left", "D", "right")
+    specimen, poses = (
+        journey(seed, Family.EXPLORATORY, route),
+        [camera.pose.tolist() for camera in camera_path(seed, route)],
+    )
+    starts = range(0, len(poses) - 1, _CHUNK_FRAMES)
+    chunks = [{"camera_poses": poses[start : start + _CHUNK_FRAMES + 1 : 4]} for start in starts]
+    return replace(specimen, case=make_case(f"path-{seed}", Family.EXPLORATORY, {"chunks": chunks}))
 
 
 def drifting(seed: int) -> Specimen:
@@ -77,7 +99,7 @@ def looking_away(seed: int) -> Specimen:
         panels = (replace(panel, texture=Texture(process(clock(index / FPS)))) for index in range(len(cameras)))
         return [world.view(camera, showing) for camera, showing in zip(cameras, panels, strict=True)]
 
-    in_view = [(box := panel.box_in(camera))[2] - box[0] > 0.01 for camera in cameras]
+    in_view = [abs(camera.yaw) < 1.2 and (box := panel.box_in(camera))[2] > box[0] + 0.01 for camera in cameras]
     left = in_view.index(False) / FPS
     returned = in_view.index(True, in_view.index(False)) / FPS
     staged = {

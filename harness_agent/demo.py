@@ -1,0 +1,77 @@
+"""The demo's inputs: six rendered cases, a model that gets them right, and three that don't."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from harness_agent.arrays import Image
+from harness_agent.files import to_json, write_atomically
+from harness_agent.simulator import changes, cheats, faults, journeys, lab
+from harness_agent.simulator.specimen import Specimen
+from harness_agent.taxonomy import Family, Law
+from harness_agent.video import write_video
+
+SHOWCASE = "forgetful", Family.RETURN
+"""The rollout whose tree the demo prints."""
+SCENES: list[Callable[[], Specimen]] = [
+    partial(journeys.exploring, 0),
+    partial(changes.changing, 0),
+    partial(lab.experiment, 1, Law.PENDULUM),
+    partial(journeys.drifting, 1),
+    partial(journeys.returning, 4),
+    partial(journeys.looking_away, 4),
+]
+
+
+def _forgetful(specimen: Specimen) -> Sequence[Image]:
+    """Obeys the keys, but loses track of the world: one typical fault for each family."""
+    for name in ("rebuilt_place", "frozen_process", "change_away_from_target"):
+        if name in specimen.staged:
+            return specimen.staged[name](0.7).frames
+    return faults.growing_tint(specimen, 0.7).frames
+
+
+MODELS: dict[str, Callable[[Specimen], Sequence[Image]]] = {
+    "faithful": lambda specimen: specimen.frames,
+    "stuttering": lambda specimen: faults.stutter(specimen, 0.5).frames,
+    "forgetful": _forgetful,
+    "still": lambda specimen: cheats.cheat_on(specimen, cheats.STILLS["still"]).frames,
+}
+
+
+def write_demo(run_root: Path, progress: Callable[[int, int], None]) -> tuple[Path, Path]:
+    """Write the manifest and the videos, and give the path of each."""
+    folder, cases = run_root / "demo", []
+
+    def film(scene: Callable[[], Specimen]) -> dict[str, Any]:
+        specimen = scene()
+        for model_id, model in MODELS.items():
+            write_video(folder / "results" / model_id / f"{specimen.case.case_id}.mp4", model(specimen), specimen.fps)
+        return write_case(folder, specimen)
+
+    progress(0, len(SCENES))
+    with ThreadPoolExecutor(2) as threads:
+        for case in threads.map(film, SCENES):
+            cases.append(case)
+            progress(len(cases), len(SCENES))
+    return write_manifest(folder / "manifest.json", cases), folder / "results"
+
+
+def write_case(folder: Path, specimen: Specimen) -> dict[str, Any]:
+    """Save a specimen's initial image, and give its entry for a manifest in the same folder."""
+    image = f"initial/{specimen.case.case_id}.jpg"
+    write_atomically(folder / image, bytes(cv2.imencode(".jpg", specimen.initial[..., ::-1])[1]))
+    entry = specimen.case.model_dump(mode="json", exclude_unset=True)
+    entry["world"]["initial_observation"] = {"path": image}
+    return entry
+
+
+def write_manifest(path: Path, cases: list[dict[str, Any]]) -> Path:
+    write_atomically(
+        path, to_json({"schema_version": "harnesseval.case_manifest", "dataset_id": "starter", "cases": cases})
+    )
+    return path
