@@ -13,6 +13,10 @@ WORKING_PIXELS = 320 * 184
 DETAIL_RATE = 3.0
 """Frames a second that are also kept in detail."""
 _REPEAT_RATIO = 0.25
+_REPEAT_DRIFT = 3.0
+"""Grey levels. Slow motion between two fast stretches adds up to more than this, and compression doesn't."""
+_LONGEST_REPEAT, _LONGEST_LAST_REPEAT = 1.0, 0.15
+"""Seconds. Nothing follows the last run to show that the motion went on, so it is more likely a rest."""
 
 
 def working_size(aspect: float) -> tuple[int, int]:
@@ -54,6 +58,10 @@ class Clip:
         gray: Image = cv2.cvtColor(self.frames[index], cv2.COLOR_RGB2GRAY)
         return gray
 
+    def distance(self, first: int, second: int) -> float:
+        """How much any two frames differ, on the scale of `change`."""
+        return float(cv2.pyrDown(cv2.subtract(self.gray(first), self.gray(second), dtype=cv2.CV_32F)).std())
+
     def index_at(self, time: float) -> int:
         return int(np.abs(self.stamps - time).argmin())
 
@@ -62,12 +70,17 @@ class Clip:
         return int(np.abs(self.detail_indices - index).argmin())
 
     @cached_property
-    def repeats(self) -> Array:
-        """Which frames only repeat the one before, in the midst of change.
+    def period(self) -> float:
+        """The usual time from one frame to the next."""
+        return float(np.median(np.diff(self.stamps))) if len(self) > 1 else 1.0
 
-        Compression makes a repeat differ a little, so a run of them is told by how much more changes on each side.
+    @cached_property
+    def held(self) -> Array:
+        """Which frames only show the one before again, in the midst of change.
+
+        Compression makes such a frame differ a little, so a run of them is told by how much more changes on each side.
         """
-        change, repeats = self.change.copy(), np.zeros(len(self), bool)
+        change, held = self.change.copy(), np.zeros(len(self), bool)
         change[0] = change[self.stamps <= 0.3].max()
         start = 1
         while start < len(self):
@@ -75,9 +88,17 @@ class Clip:
             while end < len(self) and change[end] < _REPEAT_RATIO * change[start - 1]:
                 end += 1
             if start < end and (end == len(self) or change[start:end].max() < _REPEAT_RATIO * change[end]):
-                # Longer than a second, it is the world that stands still, not the picture.
-                repeats[start:end] = self.stamps[end - 1] - self.stamps[start - 1] <= 1
-            start = max(end, start + 1)
+                held[start:end] = self.distance(start - 1, end - 1) < _REPEAT_DRIFT
+            start = end if start < end and held[start] else start + 1
+        return held
+
+    @cached_property
+    def repeats(self) -> Array:
+        """The held frames that are the picture sticking. In a longer run, it is the world that stands still."""
+        repeats = self.held.copy()
+        for start, end in np.flatnonzero(np.diff(repeats, prepend=False, append=False)).reshape(-1, 2):
+            longest = _LONGEST_REPEAT if end < len(self) else _LONGEST_LAST_REPEAT
+            repeats[start:end] = self.stamps[end - 1] - self.stamps[start - 1] <= longest
         return repeats
 
     @cached_property
@@ -89,7 +110,7 @@ class Clip:
         fresh = np.flatnonzero(~self.repeats)
         if self.repeats.mean() < 0.12 or len(fresh) < 7:
             return self.stamps
-        shown, slack = self.stamps[fresh], float(np.median(np.diff(self.stamps))) / 2
+        shown, slack = self.stamps[fresh], self.period / 2
         even = np.convolve(
             np.pad(shown, 3, "reflect", reflect_type="odd"), np.array([1, 2, 2, 2, 2, 2, 1]) / 12, "valid"
         )

@@ -19,9 +19,9 @@ _BLACK, _WHITE = 12, 248
 _TILE = 16
 _NOISE_KERNEL = np.float32([1, -2, 1]) / np.sqrt(6, dtype=np.float32)
 """Applied along both axes, it cancels upright edges and ramps, and keeps white noise at its own spread."""
-_LARGEST_SEAM = 24
+_LARGEST_SEAM = 40
 """Grey levels. Steps are capped here, so that a few real edges don't outweigh a grid of faint ones."""
-_BLOCK_SIDES = (2.0, 34.0)
+_CODEC_BLOCK, _WIDEST_BLOCK = 8, 34
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class PictureQuality:
     """The share of the frame that is white."""
     texture: Array
     """The share of the frame that shows any structure."""
+    initial_clipped: float
+    """The share of the initial image that is black or white, as a night or a diagram may be."""
 
     @property
     def confidence(self) -> float:
@@ -62,7 +64,11 @@ def picture_quality(bench: Workbench) -> PictureQuality:
         small = cv2.resize(gray, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
         blocking = grid_step(clip.native_crops[number])
         rows.append((*edge_width(gray), noise_level(gray), blocking, *clipped_shares(small), textured_share(small)))
-    return PictureQuality(clip.detail_indices, clip.stamps[clip.detail_indices], *np.array(rows).T)
+    initial = cv2.cvtColor(bench.initial_image, cv2.COLOR_RGB2GRAY)
+    clipped = sum(clipped_shares(cv2.resize(initial, small.shape[::-1], interpolation=cv2.INTER_AREA)))
+    width, edges, noise, blocking, crushed, blown, texture = np.array(rows).T
+    times = clip.stamps[clip.detail_indices]
+    return PictureQuality(clip.detail_indices, times, width, edges, noise, blocking, crushed, blown, texture, clipped)
 
 
 def edge_width(gray: Image) -> tuple[float, int]:
@@ -95,7 +101,7 @@ def noise_level(gray: Image) -> float:
 
 def grid_step(gray: Image) -> float:
     """Blocks of any size leave evenly spaced seams along both axes."""
-    if min(gray.shape) < 2 * _BLOCK_SIDES[1]:
+    if min(gray.shape) < 3 * _WIDEST_BLOCK:
         return 0.0
     steps = (cv2.absdiff(gray[:, 1:], gray[:, :-1]), cv2.absdiff(gray[1:], gray[:-1]))
     profiles = (
@@ -107,12 +113,16 @@ def grid_step(gray: Image) -> float:
 
 def _seam_height(profile: Array) -> float:
     seams = profile - cv2.medianBlur(profile[None], 5)[0]
-    sides = np.arange(3, 17)
-    best = 0.0
-    for side in sides:
-        folded = seams[: len(seams) // side * side].reshape(-1, side)
-        best = max(best, float(np.median(folded, axis=0).max()))
-    return best
+    spectrum, frequencies = np.abs(np.fft.rfft(seams, 8192)), np.fft.rfftfreq(8192)
+    spectrum[frequencies < 1 / _WIDEST_BLOCK] = 0
+    # A row of seams has many equal harmonics. The lowest gives their spacing.
+    lowest = int(np.argmax(spectrum > 0.7 * spectrum.max()))
+    spacing = 1 / max(frequencies[lowest + spectrum[lowest : lowest + 32].argmax()], 1 / _WIDEST_BLOCK)
+    heights = []
+    for side in (_CODEC_BLOCK, spacing):
+        places = np.arange(0, side, 0.5)[:, None] + np.arange(0, len(seams) - side - 1, side)
+        heights.append(np.median(seams[places.astype(int)], axis=1).max())
+    return float(max(heights))
 
 
 def clipped_shares(gray: Image) -> tuple[float, float]:

@@ -1,0 +1,93 @@
+"""Following the same surfaces through a clip, so that what the camera newly finds isn't taken for change."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from harness_agent.arrays import Array
+from harness_agent.tools.features import frame_features
+from harness_agent.tools.flow import CELL, optical_flow, pixel_grid, to_cells, to_lab
+from harness_agent.tools.workbench import Workbench
+
+_GRID = (24, 14)
+_COVERED = 8.0
+"""Grey levels, beyond the cell's own contrast. A larger mismatch means that something else is there now."""
+
+
+@dataclass(frozen=True)
+class ColourDrift:
+    shift: Array
+    """For each of the flow's frames, how far the surfaces have moved in L*, a* and b* since the first."""
+    confidence: float
+
+    def summary(self) -> dict[str, Any]:
+        return {"last_shift_lab": self.shift[-1]}
+
+
+def colour_drift(bench: Workbench) -> ColourDrift:
+    """How the colours of the same surfaces change since the first frame."""
+    flow, size = bench.call(optical_flow), bench.clip.size
+    grid = _centres(*_GRID) * size
+
+    def colours(position: int, points: Array) -> Array:
+        return to_lab(_at(to_cells(bench.clip.frames[flow.indices[position]]).astype(np.float32), points)[None])[0]
+
+    # Adding up the steps would add up their errors, so each surface is compared with itself for as long as it lasts.
+    points, origin, shifts, kept = grid, colours(0, grid), [np.zeros(3)], [1.0]
+    for number in range(len(flow)):
+        step = flow[number]
+        lasting = _at((step.inside & (step.mismatch < _COVERED + step.gradient)).astype(np.float32), points) > 0.5
+        kept.append(lasting.mean())
+        if lasting.mean() > 0.5:
+            points, origin = flow.carry(points[lasting], number), origin[lasting]
+            shifts.append(np.median(colours(number + 1, points) - origin, axis=0))
+        else:  # Across a cut, no surface is the same.
+            points = points[:0]
+            shifts.append(shifts[-1])
+        if len(points) < 0.6 * len(grid):
+            points, origin = grid, colours(number + 1, grid) - shifts[-1]
+    return ColourDrift(np.array(shifts), float(np.mean(kept)))
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """One value in each array for each patch of the earlier frame."""
+
+    likeness: Array
+    """The cosine between its DINOv2 features and those of the most alike patch in the later frame."""
+    in_view: Array
+    """Whether the flow keeps it in the picture all the way."""
+    places: Array
+    """Where it is in the earlier frame, in fractions."""
+    confidence: float
+
+    def summary(self) -> dict[str, Any]:
+        return {"mean_likeness": self.likeness.mean(), "share_in_view": self.in_view.mean()}
+
+
+def recognition(bench: Workbench, earlier: int, later: int) -> Recognition:
+    """Which parts of one frame should still be in view in a later one, and how well they can be found there."""
+    flow, size = bench.call(optical_flow), bench.clip.size
+    before, after = bench.call(frame_features, earlier), bench.call(frame_features, later)
+    likeness = before.best_matches(after)
+    places = _centres(*likeness.shape[::-1])
+    points, in_view = places * size, np.ones(len(places), bool)
+    for step in range(flow.step_at(earlier), flow.step_at(later)):
+        points = flow.carry(points, step)
+        in_view &= ((points >= 0) & (points < size)).all(axis=1)
+        if not in_view.any():
+            break
+    return Recognition(likeness.ravel(), in_view, places, 0.5 + 0.5 * before.confidence)
+
+
+def _centres(columns: int, rows: int) -> Array:
+    centres: Array = (pixel_grid(columns, rows).reshape(-1, 2) + 0.5) / (columns, rows)
+    return centres
+
+
+def _at(cells: Array, points: Array) -> Array:
+    places = ((points + 0.5) / CELL - 0.5).astype(np.float32)[None]
+    values: Array = cv2.remap(cells, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+    return values

@@ -1,0 +1,177 @@
+"""Appearance consistency: the scene and its subject stay what they were, whatever the camera does."""
+
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from harness_agent.arrays import Box
+from harness_agent.skill import Answer, Case, Context, Finding, Params, Question, Sighting, listing
+from harness_agent.tools.align import align_initial_image
+from harness_agent.tools.detection import locate
+from harness_agent.tools.flow import optical_flow
+from harness_agent.tools.likeness import initial_likeness
+from harness_agent.tools.shots import shots
+from harness_agent.tools.surfaces import colour_drift, recognition
+from harnesseval_skills.inspection import TOO_SHORT, Inspector, plotted, tolerated
+from harnesseval_skills.trend import onset
+
+_MIDDLE = (0.35, 0.3, 0.65, 0.85)
+"""Where a third-person camera keeps what it follows."""
+
+
+class AppearanceParams(Params):
+    start_shapes: float = Field(0.35, gt=0, description="correlation; losing this much of it halves the score")
+    start_colours: float = Field(20.0, gt=0, description="L*a*b* units; a gap that halves it: another time of day")
+    cut: float = Field(0.35, description="share of the score; what a clean cut away costs, however brief")
+    colour: float = Field(8.0, gt=0, description="L*a*b* units; a drift that halves it: 2 is just noticeable")
+    lightness: float = Field(0.3, description="weight of L* beside a* and b*; cameras adjust their exposure")
+    least_in_view: float = Field(0.15, description="share of a view; with less left, it says little about a later one")
+    free_change: float = Field(0.04, description="cosine distance; what any motion does to DINOv2 features")
+    free_travel: float = Field(0.2, description="cosine distance; what a wholly new view of one place does to them")
+    scene: float = Field(0.35, gt=0, description="cosine distance; this much more halves it: another place")
+    free_pose: float = Field(0.25, description="cosine distance; what turning a thing round does to its features")
+    subject: float = Field(0.35, gt=0, description="cosine distance; this much more halves it: another thing")
+
+
+class AppearanceConsistency(Inspector[AppearanceParams]):
+    """Checks that the video starts from its initial image, and keeps its scene, subject and colours, with no cut."""
+
+    catches = ("cut", "growing_tint")
+
+    def decompose(self, case: Case) -> list[Question]:
+        scene, target = listing(case.anchors, "the scene"), case.expected.target_entity
+        questions = [
+            Question(id="start", text="Does the video start from the initial image?"),
+            Question(id="cuts", text="Is the video one unbroken shot?"),
+            Question(id="scene", text=f"Can {scene} still be recognised, allowing for the camera's motion?"),
+            Question(id="colour", text=f"Do the surfaces of {scene} keep their colours?"),
+        ]
+        if case.third_person or case.expected.target_box:
+            questions.append(Question(id="subject", text=f"Does {target or 'the subject'} keep its identity?"))
+        marks = f"Do the markings and small parts of {target or scene} stay the same?"
+        return [*questions, Question(id="markings", text=marks, needs_judge=True)]
+
+    def start(self, question: Question, ctx: Context) -> Answer:
+        likeness = ctx.call(initial_likeness)
+        shapes = tolerated(1 - likeness.correlation, self.params.start_shapes)
+        return Finding(
+            value=shapes * tolerated(likeness.colour_gap, self.params.start_colours),
+            confidence=likeness.confidence,
+            reasoning=f"Allowing for a crop or a stretch, the first frame's shapes correlate {likeness.correlation:.2f} "
+            f"with the initial image's, and its colours differ by {likeness.colour_gap:.1f} units of L*a*b*.",
+            frames=[Sighting(0, "The first frame.")],
+            fault="wrong_start",
+            span=(0, 0),
+        )
+
+    def cuts(self, question: Question, ctx: Context) -> Answer:
+        clip, found = ctx.clip, ctx.call(shots)
+        if not len(ctx.call(optical_flow)):
+            return TOO_SHORT
+        if not found.cuts:
+            return Finding(1.0, found.confidence, "The flow carries every frame on into the next: there is no cut.")
+        times = clip.stamps[[cut.index for cut in found.cuts]]
+        away = [not cut.returns for cut in found.cuts]
+        lengths, broken = np.diff(times, append=clip.duration), np.array([cut.broken for cut in found.cuts])
+        elsewhere = lengths[away].sum() / clip.duration
+        # Of several cuts, the one that leads away for longest is the one to look at.
+        worst = int(np.argmax(lengths * away))
+        cut = found.cuts[worst]
+        return Finding(
+            value=float(np.prod(1 - self.params.cut * broken[away])) * (1 - elsewhere),
+            confidence=(found.confidence + cut.broken) / 2,
+            reasoning=f"The video cuts at {listing(f'{time:.1f} s' for time in times[:6])}"
+            f"{', and later again' if len(times) > 6 else ''}, and spends {elsewhere:.0%} of its time in other shots.",
+            frames=[Sighting(cut.index - 1, "Before the cut."), Sighting(cut.index, "After it.")],
+            fault="cut",
+            span=(times[worst], times[worst] + lengths[worst]),
+            metrics={"cut_times": times[:100], "share_elsewhere": elsewhere},
+        )
+
+    def scene(self, question: Question, ctx: Context) -> Answer:
+        clip, params, losses = ctx.clip, self.params, []
+        if len(keys := clip.keyframes) < 2:
+            return TOO_SHORT
+        start_in_view = True
+        for previous, key in pairwise(keys):
+            # Against the start as well, or a scene could change a little at a time.
+            for earlier in dict.fromkeys([previous, 0] if start_in_view else [previous]):
+                seen = ctx.call(recognition, earlier, key)
+                enough = bool(seen.in_view.mean() >= params.least_in_view)
+                start_in_view = enough if earlier == 0 else start_in_view
+                if enough or earlier == previous:
+                    likeness = float(seen.likeness[seen.in_view].mean() if enough else seen.likeness.mean())
+                    allowed = params.free_change + params.free_travel * (1 - seen.in_view.mean())
+                    losses.append((1 - likeness - allowed, likeness, earlier, previous, key, seen.confidence))
+        loss, likeness, earlier, previous, key, confidence = max(losses)
+        return Finding(
+            value=tolerated(loss, params.scene),
+            confidence=confidence,
+            reasoning=f"What was seen at {clip.stamps[earlier]:.1f} s and should still be in view at "
+            f"{clip.stamps[key]:.1f} s is found there with likeness {likeness:.2f}, the worst of {len(losses)} pairs.",
+            frames=[Sighting(earlier, "The earlier view."), Sighting(key, "The later view.")],
+            fault="changed_scene",
+            span=(clip.stamps[previous], clip.stamps[key]),
+            metrics={"likeness": likeness},
+        )
+
+    def subject(self, question: Question, ctx: Context) -> Answer:
+        clip = ctx.clip
+        if len(keys := clip.keyframes) < 2:
+            return TOO_SHORT
+        box, name = _subject_box(ctx)
+        likenesses = []
+        for key in keys[1:]:
+            seen = ctx.call(recognition, 0, key)
+            distance = np.maximum(box[:2] - seen.places, seen.places - box[2:]).max(axis=1)
+            patches = distance <= max(distance.min(), 0)
+            # A camera that follows its subject must keep it in view. Any other may leave it behind.
+            gone = not ctx.case.third_person and seen.in_view[patches].mean() < 0.5
+            likenesses.append(1.0 if gone else float(seen.likeness[patches].mean()))
+            if gone:
+                break
+        worst = int(np.argmin(likenesses))
+        return Finding(
+            value=tolerated(1 - likenesses[worst] - self.params.free_pose, self.params.subject),
+            confidence=seen.confidence,
+            reasoning=f"While it should be in view, {name} is found with likeness {likenesses[worst]:.2f} or more; "
+            f"the least is at {clip.stamps[keys[worst + 1]]:.1f} s.",
+            frames=[Sighting(0, "The subject.", [box]), Sighting(keys[worst + 1], "Where it is least like itself.")],
+            fault="changed_subject",
+            span=(clip.stamps[keys[worst]], clip.stamps[keys[worst + 1]]),
+            metrics=plotted(clip.stamps[keys[1 : len(likenesses) + 1]], likeness=np.array(likenesses)),
+        )
+
+    def colour(self, question: Question, ctx: Context) -> Answer:
+        flow, drift = ctx.call(optical_flow), ctx.call(colour_drift)
+        if not len(flow):
+            return TOO_SHORT
+        # Three samples together, since what doesn't last is flicker.
+        path = cv2.blur(drift.shift, (1, 3), borderType=cv2.BORDER_REPLICATE) * (self.params.lightness, 1, 1)
+        # The two colours farthest apart, so that a second drift can't hide behind a first in the other direction.
+        far = int(np.linalg.norm(path, axis=1).argmax())
+        first, last = sorted((far, int(np.linalg.norm(path - path[far], axis=1).argmax())))
+        lighter, redder, yellower = drift.shift[last] - drift.shift[first]
+        began = onset(flow.times[: last + 1], path[: last + 1])
+        return Finding(
+            value=tolerated(float(np.linalg.norm(path[last] - path[first])), self.params.colour),
+            confidence=drift.confidence,
+            reasoning=f"From {began:.1f} to {flow.times[last]:.1f} s, the same surfaces change by {lighter:+.1f} in "
+            f"lightness, {redder:+.1f} from green to red and {yellower:+.1f} from blue to yellow, in units of L*a*b*.",
+            frames=[Sighting(flow.indices[first], "Before the drift."), Sighting(flow.indices[last], "After it.")],
+            fault="colour_drift",
+            span=(began, flow.times[last]),
+            metrics=plotted(flow.times, shift_lab=drift.shift),
+        )
+
+
+def _subject_box(ctx: Context) -> tuple[Box, str]:
+    """Where the subject is in the first frame, and what to call it."""
+    expected = ctx.case.expected
+    if expected.target_box:
+        return ctx.call(align_initial_image).move_box(expected.target_box), expected.target_entity or "the target"
+    if expected.target_entity and (box := ctx.call(locate, expected.target_entity).box):
+        return box, expected.target_entity
+    return _MIDDLE, "what starts in the middle of the picture"
