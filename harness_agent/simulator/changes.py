@@ -67,7 +67,7 @@ def changing(seed: int) -> Specimen:
 
     staged: dict[str, Callable[[float], Planted]] = {
         "change_away_from_target": lambda _: Planted(film(never, eased), start),
-        "extra_event": lambda strength: Planted(film(eased, strength * eased), start),
+        "extra_event": lambda _: Planted(film(eased, eased), start),
         "sudden_change": lambda _: Planted(film(eased.round(), never), start + seconds / 2),
         "undone_change": lambda _: Planted(film(np.minimum(eased, eased[::-1]), never), (_FRAMES - 1) / FPS / 2),
     }

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Box, Image, Spool
-from harness_agent.tools.change import scene_change
+from harness_agent.tools.change import Look, scene_change
 from harness_agent.tools.steady import steadied
 from harness_agent.tools.templates import Template, templates
 from harness_agent.tools.workbench import Workbench
@@ -17,8 +17,12 @@ _RATE = 30.0
 _SEED_FRAMES = 11
 _TRIES = 3
 """Templates tried for each body wanted: the others are shadows, and pieces of bodies that touch."""
-_LOST = 0.55
-"""A match that leaves more than this share of the body's contrast unexplained is not the body."""
+_LOST, _FOUND = 0.5, 0.2
+"""Shares of the body's contrast left unexplained: above the first it is lost, and below the second found again."""
+_FAIR_MISMATCH = 0.07
+"""A whole body matches better than this throughout. A piece of two bodies, or of the gap between them, does not."""
+_EDGE = 10
+"""Grey levels between a floor and the wall behind it, at least."""
 _LEAST_TRAVEL = 3.0
 """Pixels. Less is the wavering of something that stands still."""
 
@@ -71,12 +75,12 @@ def moving_bodies(bench: Workbench, count: int) -> Bodies:
     clip, steady, change = bench.clip, bench.call(steadied), bench.call(scene_change)
     indices = clip.sample(_RATE)
     if not change.swept.any():
-        return Bodies(indices, clip.times[indices], [], change.confidence)
+        return Bodies(indices, clip.stamps[indices], [], change.confidence)
     views = Spool()
     for index in indices:
         views.append(cv2.GaussianBlur(steady.view(index), (3, 3), 0.7))
     seeds = np.unique(np.linspace(0, len(indices) - 1, _SEED_FRAMES).round().astype(int))
-    unswept = cv2.blur(np.float32(~change.swept), (5, 5))
+    unswept = cv2.distanceTransform((~change.swept).astype(np.uint8), cv2.DIST_L2, 3)
     found: list[tuple[float, Body]] = []
     tries = 0
     for template in templates({int(seed): views[seed] for seed in seeds}, change.swept):
@@ -84,18 +88,18 @@ def moving_bodies(bench: Workbench, count: int) -> Bodies:
             continue
         body = _follow(template, views, unswept)
         if body.travel >= _LEAST_TRAVEL:
-            found.append((template.merit * np.mean(body.seen * (1 - body.mismatch)) ** 4, body))
+            found.append((template.merit * body.seen.mean() * np.exp((body.match - 1) / _FAIR_MISMATCH), body))
         if (tries := tries + 1) == _TRIES * count:
             break
     bodies = list(_distinct([body for _, body in sorted(found, key=lambda pair: -pair[0])]))[:count]
     confidence = float(np.mean([body.match for body in bodies])) if bodies else change.confidence
-    return Bodies(indices, clip.times[indices], bodies, confidence)
+    return Bodies(indices, clip.stamps[indices], bodies, confidence)
 
 
 def _accounts_for(body: Body, template: Template) -> bool:
     """Whether a template shows a body that is already followed well."""
     inside = np.abs(body.places[template.sample] - template.centre) <= np.array(body.size) / 2
-    return bool(inside.all() and np.quantile(body.mismatch, 0.75) < _LOST / 2)
+    return bool(inside.all() and np.quantile(body.mismatch[body.seen], 0.75) < _FOUND)
 
 
 def _distinct(bodies: list[Body]) -> Iterator[Body]:
@@ -108,17 +112,19 @@ def _distinct(bodies: list[Body]) -> Iterator[Body]:
 
 
 def _follow(template: Template, views: Spool, unswept: Array) -> Body:
-    """Both ways from the template's own frame, looking near where the body is heading, and then everywhere."""
+    """Both ways from the template's own frame, looking near where the body is heading, and then further."""
     places, mismatch = np.full((len(views), 2), np.nan), np.ones(len(views))
     for samples in (range(template.sample, len(views)), range(template.sample, -1, -1)):
-        last, velocity = template.centre, np.zeros(2)
+        last, velocity, held = template.centre, np.zeros(2), True
         for sample in samples:
             view, reach = views[sample], 6 + max(template.size) / 2 + 2 * np.hypot(*velocity)
-            place, error = _search(template, view, unswept, last + velocity, reach)
-            if error > _LOST / 2:
+            place, error = _search(template, view, unswept, last + velocity, reach) if held else (last, 1.0)
+            if error > _FOUND:
                 far, far_error = _search(template, view, unswept, last + velocity, max(view.shape) / 3)
-                place, error = (far, far_error) if far_error < error - 0.1 else (place, error)
-            if error < _LOST:
+                # A body is found again only where something moves: a floor of a like colour is no body.
+                if far_error < min(_FOUND, error - 0.1) and unswept[round(far[1]), round(far[0])] < _LEAST_TRAVEL:
+                    place, error = far, far_error
+            if held := error < _LOST:
                 velocity = np.clip(place - last, -reach / 2, reach / 2)
                 places[sample], mismatch[sample], last = place, error, place
     return Body(places, mismatch, template.size)
@@ -134,13 +140,13 @@ def _search(template: Template, view: Image, unswept: Array, expected: Array, re
     across, down = np.arange(columns) + left, np.arange(rows) + top
     x, y = np.round(template.offset).astype(int)
     # A look-alike that never moves, or that is far from where the body was heading, must match much better to win.
-    doubt = 0.2 * unswept[top + y : top + y + rows, left + x : left + x + columns]
-    doubt = doubt + 0.1 * np.hypot(across - corner[0], down[:, None] - corner[1]) / reach
+    idle = 0.4 * np.minimum(unswept[top + y : top + y + rows, left + x : left + x + columns] / min(shape), 1)
+    doubt = idle + 0.2 * np.hypot(across - corner[0], down[:, None] - corner[1]) / reach
     row, column = np.unravel_index((errors + doubt).argmin(), errors.shape)
     while 0 < row < rows - 1 and 0 < column < columns - 1:
         near = errors[row - 1 : row + 2, column - 1 : column + 2]
         if near[1, 1] <= near.min():
-            place = (across[column] + _vertex(near[1]), down[row] + _vertex(near[:, 1])) + template.offset
+            place = np.add((across[column] + _vertex(near[1]), down[row] + _vertex(near[:, 1])), template.offset)
             return place, max(float(near[1, 1]), 0)
         row, column = np.add((row - 1, column - 1), np.unravel_index(near.argmin(), near.shape))
     return expected, 1.0  # The best match lies beyond the edge.
@@ -164,10 +170,10 @@ class Obstacle:
 
 def obstacle_at(bench: Workbench, box: Box, heading: tuple[float, float]) -> Obstacle:
     """Whether the first frame shows anything that could stop a body at a place, given its unit heading."""
-    frame, size = cv2.GaussianBlur(bench.clip.frames[0], (0, 0), 1), np.array(bench.clip.size)
+    frame, size = bench.clip.frames[0], np.array(bench.clip.size)
     low, high = np.reshape(box, (2, 2)) * size
     side = int(max(high - low)) + 2
     ahead, behind = ((low + high) / 2 + way * side * np.array(heading) for way in (0.8, -0.4))
-    patches = [cv2.getRectSubPix(frame, (side, side), tuple(centre.tolist())) for centre in (ahead, behind)]
+    front, back = (Look(cv2.getRectSubPix(frame, (side, side), tuple(centre.tolist()))) for centre in (ahead, behind))
     inside = np.clip(np.minimum(ahead, size - ahead) / side + 0.5, 0, 1).prod()
-    return Obstacle(float(np.mean(cv2.absdiff(*patches).max(axis=2) > 15)), float(inside))
+    return Obstacle(float(np.mean(front.excess(back) > _EDGE)), float(inside))

@@ -36,8 +36,12 @@ class Look:
         """Grey levels by which either picture leaves the other's range, in the colour that differs most."""
         above = cv2.max(cv2.subtract(self.smooth, other.high), cv2.subtract(other.smooth, self.high))
         below = cv2.max(cv2.subtract(other.low, self.smooth), cv2.subtract(self.low, other.smooth))
+        return strongest(cv2.max(above, below))
+
+    def stands_out(self, other: "Look") -> Image:
+        """The excess, less what the whole picture differs by."""
         unrest = np.median(cv2.absdiff(self.smooth[::5, ::5], other.smooth[::5, ::5]))
-        excess: Image = cv2.subtract(strongest(cv2.max(above, below)), _UNREST * max(float(unrest) - 1, 0))
+        excess: Image = cv2.subtract(self.excess(other), _UNREST * max(float(unrest) - 1, 0))
         return excess
 
 
@@ -105,10 +109,10 @@ def scene_change(bench: Workbench) -> Change:
     firsts = {slack: Look(bench.clip.frames[0], slack) for slack in set(slacks)}
     for index, slack in zip(steady.indices, slacks, strict=True):
         look = Look(steady.view(index), slack)
-        excess = look.excess(firsts[slack])
+        excess = look.stands_out(firsts[slack])
         masks.append(mask := _things(excess))
         areas.append(mask.mean())
-        steps.append(_things(look.excess(last)).mean())
+        steps.append(_things(look.stands_out(last)).mean())
         clear.append(_clarity(excess))
         swept, last = swept | mask, look
     return Change(steady.indices, steady.times, masks, np.array(areas), np.array(steps), swept, float(np.mean(clear)))
@@ -128,12 +132,12 @@ def head_start(bench: Workbench) -> HeadStart:
     frame, size = bench.clip.frames[0], bench.clip.size
     given = cv2.resize(bench.initial_image, size, interpolation=cv2.INTER_AREA)
     opening = Look(frame)
-    excess = Look(relight(given, frame)).excess(opening)
+    excess = Look(relight(given, frame)).stands_out(opening)
     if _things(excess).any() and (homography := bench.call(align_initial_image).homography) is not None:
         to_pixels = np.array([[size[0], 0, -0.5], [0, size[1], -0.5], [0, 0, 1]])
         warp = to_pixels @ homography @ np.linalg.inv(to_pixels)
         laid = cv2.warpPerspective(given, warp, size, frame.copy(), borderMode=cv2.BORDER_TRANSPARENT)
-        excess = min(excess, Look(relight(laid, frame)).excess(opening), key=np.sum)
+        excess = min(excess, Look(relight(laid, frame)).stands_out(opening), key=np.sum)
     return HeadStart(_things(excess), _clarity(excess))
 
 

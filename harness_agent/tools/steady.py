@@ -13,8 +13,9 @@ from harness_agent.tools.workbench import Workbench
 _RATE = 8.0
 """Frames a second: the lowest rate that a rollout may have, so that every rate is sampled alike."""
 _TILE = 16
-_LEAST_TILES = 12
-"""A camera move lines up more tiles than this. Fewer are one body crossing a blank backdrop."""
+_LEAST_TILES, _LEAST_COLUMNS, _LEAST_ROWS = 12, 0.55, 0.35
+"""A camera move lines up more tiles than this, in such a share of the columns or of the rows. A cart that crosses a
+blank backdrop lines up fewer."""
 _STILL = np.eye(2, 3)
 
 
@@ -64,8 +65,7 @@ def steadied(bench: Workbench) -> Steadied:
         for guess in (_STILL, warps[-1])[: 1 if warps[-1] is _STILL else 2]:
             if (moved := _follow(first, frame, corners, guess)) is not None:
                 after = _tile_errors(first, frame, moved)
-                better, worse = np.sum(after < 0.7 * errors - 0.5), np.sum(errors < 0.7 * after - 0.5)
-                if better - worse >= _LEAST_TILES:
+                if _lines_up(errors, after):
                     warp, errors = moved, after
         warps.append(warp)
         agreeing.append(float(np.mean(errors < 8)))
@@ -113,6 +113,12 @@ def _tile_errors(first: Image, frame: Image, warp: Array) -> Array:
     tiles = [max(side // _TILE, 1) for side in first.shape[::-1]]
     errors: Array = cv2.resize(cv2.absdiff(first, pulled).astype(np.float32), tiles, interpolation=cv2.INTER_AREA)
     return errors
+
+
+def _lines_up(before: Array, after: Array) -> bool:
+    better, worse = after < 0.7 * before - 0.5, before < 0.7 * after - 0.5
+    widespread = better.any(axis=0).mean() >= _LEAST_COLUMNS or better.any(axis=1).mean() >= _LEAST_ROWS
+    return bool(widespread and better.sum() - worse.sum() >= _LEAST_TILES)
 
 
 def _follow(first: Image, frame: Image, corners: Array | None, guess: Array) -> Array | None:

@@ -18,6 +18,10 @@ _LARGEST_SHARE = 0.12
 """Of the frame. A larger blob is a change of the scene."""
 _RIM, _RIM_WEIGHT = 2, 0.25
 """A rim of backdrop pins a plain body's edges. It counts for little, since the backdrop changes as the body moves."""
+_STRIP = (1.25, 12)
+"""How many times larger than a strip its whole body may be."""
+_LEAST_COMPACT = 0.45
+"""A box of two to one is more compact. Growth that is less has leaked into a shelf of the same colour."""
 _ROUND = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
@@ -77,22 +81,50 @@ def _blobs(sample: int, view: Image, backdrop: Image, backdrop_edges: Image, swe
     # Half the strongest difference nearby parts a body from its fainter shadow, string or spring.
     stands_out = (difference > _CONTRAST) & (difference > cv2.dilate(difference, np.ones((9, 9), np.uint8)) * 0.4)
     solid = cv2.morphologyEx(stands_out.astype(np.uint8), cv2.MORPH_OPEN, _ROUND)
-    for outline in cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
-        left, top, across, down = np.add(cv2.boundingRect(outline), (-_RIM, -_RIM, 2 * _RIM, 2 * _RIM))
+    for outline in _outlines(solid):
+        mask = _filled(outline, solid)
+        if not _LEAST_PIXELS <= cv2.countNonZero(mask) <= _LARGEST_SHARE * mask.size or not swept[mask > 0].any():
+            continue
+        contrast = float(((view[mask > 0].astype(np.float32) - backdrop[mask > 0]) ** 2).sum(axis=1).mean())
+        rim = outline[:, 0, 1], outline[:, 0, 0]
+        # Where a body stood for most of the clip, the median holds it: that blob's outline is in the backdrop.
+        if (own := 1 - backdrop_edges[rim].sum() / (edges[rim].sum() + 1)) <= 0:
+            continue
+        whole = _whole_body(view, outline, mask, np.sqrt(contrast / 3))
+        left, top, across, down = np.add(cv2.boundingRect(whole), (-_RIM, -_RIM, 2 * _RIM, 2 * _RIM))
         if min(left, top) < 0 or left + across > view.shape[1] or top + down > view.shape[0]:
             continue
-        patch, mask = np.s_[top : top + down, left : left + across], np.zeros((down, across), np.uint8)
-        cv2.drawContours(mask, [outline], 0, 1, -1, offset=(-left, -top))
-        area, inside = int(mask.sum()), mask > 0
-        if not _LEAST_PIXELS <= area <= _LARGEST_SHARE * solid.size or not swept[patch][inside].any():
-            continue
-        # Where a body stood for most of the clip, the median holds it: that blob's outline is in the backdrop.
-        own, left_behind = (float(image[outline[:, 0, 1], outline[:, 0, 0]].sum()) for image in (edges, backdrop_edges))
-        if own <= left_behind:
-            continue
+        patch = np.s_[top : top + down, left : left + across]
+        body = _filled(whole, solid)[patch]
+        weights = np.maximum(body, _RIM_WEIGHT * cv2.dilate(body, _ROUND))
+        merit = np.sqrt(contrast * min(body.sum() / _AMPLE_PIXELS, 1)) * _compactness(whole) * own
         colours = view[patch].astype(np.float32)
-        contrast = float(((colours - backdrop[patch]) ** 2).sum(axis=2)[inside].mean())
-        weights = np.maximum(mask, _RIM_WEIGHT * cv2.dilate(mask, _ROUND))
-        compactness = area / (np.pi * (cv2.minEnclosingCircle(outline)[1] + 0.5) ** 2)
-        merit = np.sqrt(contrast * min(area / _AMPLE_PIXELS, 1)) * compactness * (1 - left_behind / own)
         yield Template(sample, np.array([left, top]), colours, weights / weights.sum(), contrast, float(merit))
+
+
+def _whole_body(view: Image, outline: Array, mask: Image, contrast: float) -> Array:
+    """A body that never leaves its own width differs from the median only in a strip. Its colour shows the rest."""
+    colour, near = np.median(view[mask > 0], axis=0), contrast / 4
+    alike = cv2.morphologyEx(cv2.inRange(view, colour - near, colour + near), cv2.MORPH_OPEN, _ROUND)
+    centre = tuple(outline[:, 0].mean(axis=0).tolist())
+    patch = next((other for other in _outlines(alike) if cv2.pointPolygonTest(other, centre, False) >= 0), None)
+    if patch is None:
+        return outline
+    with_edge = cv2.dilate(_filled(patch, mask), np.ones((3, 3), np.uint8))
+    whole = _outlines(with_edge | mask)[0]
+    growth = cv2.contourArea(whole) / cv2.contourArea(outline)
+    return whole if _STRIP[0] < growth < _STRIP[1] and _compactness(whole) > _LEAST_COMPACT else outline
+
+
+def _outlines(mask: Image) -> list[Array]:
+    return list(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0])
+
+
+def _filled(outline: Array, like: Image) -> Image:
+    mask: Image = cv2.drawContours(np.zeros_like(like), [outline], 0, 1, -1)
+    return mask
+
+
+def _compactness(outline: Array) -> float:
+    """The share of its enclosing circle that an outline fills."""
+    return float(cv2.contourArea(outline) / (np.pi * cv2.minEnclosingCircle(outline)[1] ** 2))

@@ -12,6 +12,7 @@ from harness_agent.tools.align import align_initial_image
 from harness_agent.tools.change import boxes_of, mask_of, scene_change
 from harness_agent.tools.detection import locate
 from harness_agent.tools.steady import steadied
+from harnesseval_skills.commands import read_route
 
 
 class FixedCameraParams(Params):
@@ -37,6 +38,12 @@ def target_name(case: Case) -> str:
     return f"the {case.expected.target_entity or 'target'}"
 
 
+def _moves_camera(case: Case) -> bool:
+    """Words count only where they name the camera: "push the mug left" reads like a step to the left."""
+    chunks = zip(case.chunks, read_route(case), strict=False)
+    return any(keys and (chunk.keys or chunk.camera_poses or "camera" in chunk.words.lower()) for chunk, keys in chunks)
+
+
 class FixedCameraSkill(Skill[Thresholds]):
     """Compares each frame with the first, after steadying the picture."""
 
@@ -45,7 +52,7 @@ class FixedCameraSkill(Skill[Thresholds]):
     def set_up_questions(self, case: Case) -> list[Question]:
         anchors = listing(case.anchors, "the surroundings")
         questions = [Question(id="anchors", text=f"Is most of the scene left as it was: {anchors}?", gate=True)]
-        if not any(chunk.keys or chunk.camera_poses for chunk in case.chunks):
+        if not _moves_camera(case):
             questions.append(Question(id="camera", text="Does the camera stay where it is?", gate=True))
         if constraints := case.expected.negative_constraints:
             text = f"Are these kept to: {'; '.join(rule.rstrip('.') for rule in constraints)}?"

@@ -29,8 +29,8 @@ class Paths:
     width: float
     """Of the largest body."""
 
-    def until(self, last: int) -> "Paths":
-        kept = slice(last + 1)
+    def first(self, count: int) -> "Paths":
+        kept = slice(count)
         return replace(self, times=self.times[kept], places=self.places[kept], trust=self.trust[kept])
 
 
@@ -80,20 +80,23 @@ def _unrolled(points: Array) -> Array:
     along, across = (flat := _straightened(points)).T
     terms = np.column_stack([np.ones_like(along), along, along**2 + across**2])
     _, tilt, bend = np.linalg.lstsq(terms, across, rcond=None)[0]
-    if not 0.01 < abs(bend) * np.ptp(along) < 1.1:  # Tighter than a half circle, it is a loop and not an arc.
+    if abs(bend) * np.ptp(along) < 0.01:
         return flat
     sideways, outwards = along + tilt / (2 * bend), np.sign(bend) * (1 / (2 * bend) - across)
-    radii = np.hypot(sideways, outwards)
-    return np.column_stack([radii.mean() * np.arctan2(sideways, outwards), radii])
+    radii, angles = np.hypot(sideways, outwards), np.arctan2(sideways, outwards)
+    is_loop = np.ptp(angles) > 1.1 * np.pi
+    return flat if is_loop else np.column_stack([radii.mean() * angles, radii])
 
 
 def _first_flight(paths: Paths) -> Paths:
-    """Up to the last body's landing. How it then bounces or rolls is another law's business."""
+    """Until just before the last body's landing. How it then bounces or rolls is another law's business."""
     landings = []
     for depth in paths.places[:, 1::2].T:
-        landed = (depth >= depth.min() + 0.85 * np.ptp(depth)) & (np.diff(depth, append=-np.inf) <= 0)
+        landed = (depth >= depth.min() + 0.85 * np.ptp(depth)) & (
+            np.diff(depth, append=-np.inf) <= 0.003 * np.ptp(depth)
+        )
         landings.append(next((n for n in np.flatnonzero(landed) if n > depth.argmin()), len(depth)))
-    return paths.until(max(*landings, 7))
+    return paths.first(max(*landings, 8))
 
 
 def _rebound(course: Array) -> Trait:
@@ -113,26 +116,24 @@ def _slowing(spent: float, stopping: float) -> Trait:
 
 
 def projectile(paths: Paths) -> Fit:
-    def shapes(times: Array, start: float, end: float) -> list[list[Array]]:
-        flown = _spent(times, start, end)
+    def shapes(times: Array, start: float) -> list[list[Array]]:
+        flown = _spent(times, start)
         return [[flown], [flown, flown**2]]
 
     paths = _first_flight(paths)
-    last = paths.times[-1]
-    curve = fit_curve(shapes, paths.times, paths.places, paths.trust, _RELEASE, (0.9 * last, last, 1.1 * last))
+    curve = fit_curve(shapes, paths.times, paths.places, paths.trust, _RELEASE)
     flight = np.ptp(_spent(paths.times, *curve.parameters))
     sag = float(curve.weights[1][1] * flight**2 / 4 / (np.hypot(*np.ptp(paths.places, axis=0)) + _TINY))
     return _fitted(paths, paths.places, curve, Trait("sag", sag, f"gravity bends the path by {sag:.1%} of its range"))
 
 
 def drop_and_launch(paths: Paths) -> Fit:
-    def shapes(times: Array, start: float, end: float) -> list[list[Array]]:
-        flown = _spent(times, start, end)
+    def shapes(times: Array, start: float) -> list[list[Array]]:
+        flown = _spent(times, start)
         return [[flown], [flown**2]] * 2
 
     paths = _first_flight(paths)
-    last = paths.times[-1]
-    curve = fit_curve(shapes, paths.times, paths.places, paths.trust, _RELEASE, (0.9 * last, last, 1.1 * last))
+    curve = fit_curve(shapes, paths.times, paths.places, paths.trust, _RELEASE)
     slower, faster = sorted(weights[0] for weights in curve.weights[1::2])
     alike = float(slower / (abs(faster) + _TINY))
     trait = Trait("same_fall", alike, f"one body falls {alike:.0%} as fast as the other")
@@ -172,7 +173,7 @@ def bounce(paths: Paths) -> Fit:
         return [[spent], [-np.maximum(speeds[hop] ** 2 - ((spent - apex) / fall) ** 2, 0)]]
 
     landing = max(_first_flight(paths).times[-1], 0.02)
-    falls = (0.01, *np.linspace(0.5, 1, 6) * landing, 1.1)
+    falls = (0.005, *np.linspace(0.6, 1.1, 6) * landing, 1.2)
     starts = (-0.3, *np.array([0, 0.2, 0.4]) * landing, 0.7)
     restitutions = (0, *np.linspace(0.25, 0.95, 8), 1)
     curve = fit_curve(shapes, paths.times, paths.places, paths.trust, starts, falls, restitutions)
@@ -212,7 +213,7 @@ def _impact(curve: Curve, time: float, width: float) -> list[Trait]:
     """The masses are unknown, so momentum demands only that one body gains what way the other loses."""
     first, second = curve.at(np.array([time]))[0, ::2]
     before, after = (curve.velocity(time, side)[::2] * np.sign(second - first) for side in (-1, 1))
-    restitution = float((after[1] - after[0]) / max(before[0] - before[1], _TINY))
+    restitution = float((after[1] - after[0]) / max(before[0] - before[1], 0.01 * np.abs(after).max(), _TINY))
     lost, gained = before[0] - after[0], after[1] - before[1]
     exchange = float(min(lost, gained) / max(abs(lost), abs(gained), _TINY))
     apart = float(abs(second - first) / width)
@@ -254,16 +255,18 @@ class Rule(NamedTuple):
     fit: Callable[[Paths], Fit]
     bodies: int
     shape: str
+    lands: bool = False
+    """Whether the shape may end in a dead stop."""
 
 
 RULES = {
-    Law.PROJECTILE: Rule(projectile, 1, "a parabola, at a steady sideways speed"),
+    Law.PROJECTILE: Rule(projectile, 1, "a parabola, at a steady sideways speed", lands=True),
     Law.PENDULUM: Rule(pendulum, 1, "a swing along an arc, with one period, that never grows"),
     Law.SPRING: Rule(spring, 1, "an upright oscillation, with one period, that never grows"),
     Law.BOUNCE: Rule(bounce, 1, "free falls, each keeping the same share of the last one's height"),
-    Law.INCLINE: Rule(incline, 1, "steady acceleration down a slope, and steady slowing on the level"),
+    Law.INCLINE: Rule(incline, 1, "steady acceleration down a slope, and steady slowing on the level", lands=True),
     Law.SKID: Rule(skid, 1, "steady slowing along a line"),
     Law.CARTS: Rule(carts, 2, "steady speeds before and after one impact"),
     Law.BLOCKS: Rule(blocks, 2, "steady slowing before and after one impact"),
-    Law.DROP_AND_LAUNCH: Rule(drop_and_launch, 2, "two free falls that keep level with each other"),
+    Law.DROP_AND_LAUNCH: Rule(drop_and_launch, 2, "two free falls that keep level with each other", lands=True),
 }

@@ -22,6 +22,8 @@ from harness_agent.tools.bodies import Bodies, moving_bodies, obstacle_at
 from harnesseval_skills.law_fits import RULES, Fit, Paths, Rule, TraitName
 
 _PLOTTED = 100
+_RATE_CYCLES = (3, 4, 5, 15)
+"""Frames after which the pattern repeats, when converting between 8, 16, 24, 30 and 60 a second."""
 
 
 class LawParams(Params):
@@ -29,6 +31,7 @@ class LawParams(Params):
     clear_travel: float = Field(0.03, description="frame diagonals; enough to measure a shape in")
     least_samples: int = Field(8, ge=8, description="frames; any law fits fewer")
     tracking_error: float = Field(0.0004, description="frame diagonals; the tracker's own error, which is forgiven")
+    frame_slack: float = Field(0.03, gt=0, description="seconds; converting the frame rate mistimes a frame by less")
     exact_residual: float = Field(0.003, description="share of the range; drawn lawful motion stays below it")
     broken_residual: float = Field(0.008, description="share of the range; a mildly uneven clock exceeds it")
     broken_credit: float = Field(0.45, description="score at that residual; rough likenesses rank below it")
@@ -40,7 +43,7 @@ class LawParams(Params):
     least_traits: dict[TraitName, float] = Field(
         {
             "sag": 0.02,
-            "rebound": 0.08,
+            "rebound": 0.05,
             "upright": 0.85,
             "slowing": 0.35,
             "contact": 0.6,
@@ -70,10 +73,11 @@ class PhysicalLaw(Skill[LawParams]):
             return [Question(id="lawful", text="Does the motion obey the physics of its set-up?", needs_judge=True)]
         rule = RULES[case.law]
         bodies = "Do two bodies" if rule.bodies == 2 else f"Does the {case.expected.target_entity or 'body'}"
+        halts = Question(id="halts_for_a_reason", text="If the motion stops dead, does something stop it?", gate=True)
         return [
             Question(id="moves", text=f"{bodies} move far enough to put {case.law} to the test?", gate=True),
             Question(id="stays_in_sight", text=f"{bodies} stay in sight, unless leaving the picture?", gate=True),
-            Question(id="halts_for_a_reason", text="If the motion stops dead, does something stop it?", gate=True),
+            *([halts] if rule.lands else []),
             Question(id="shape", text=f"Is the motion {rule.shape}?"),
         ]
 
@@ -97,10 +101,11 @@ class PhysicalLaw(Skill[LawParams]):
             return Abstention("No body moves.")
         missing = np.zeros(len(tracks.times), bool)
         for body in tracks.bodies:
-            # Where it was last seen, or else first: within its own width of the edge, it has left the picture.
+            # Where it was last seen, or else first: within its width and a step of the edge, it has left the picture.
             seen = np.flatnonzero(body.seen)
             places = body.places[seen[np.maximum(np.cumsum(body.seen) - 1, 0)]]
-            missing |= ~body.seen & (np.minimum(places, ctx.clip.size - places) > body.size).all(axis=1)
+            margin = body.size + np.abs(np.nan_to_num(np.diff(body.places, axis=0))).max(axis=0)
+            missing |= ~body.seen & (np.minimum(places, ctx.clip.size - places) > margin).all(axis=1)
         first, share = int(missing.argmax()), 1 - float(missing.mean())
         return Finding(
             max(ramp(share, self.params.lost_share, self.params.seen_share), self.params.flawed_credit),
@@ -124,7 +129,8 @@ class PhysicalLaw(Skill[LawParams]):
         value, reasoning = 1.0, "The motion doesn't stop dead early in the clip."
         resting = body.seen[-1] and time < limits.late_halt * ctx.clip.duration
         if resting and speeds[arriving] > limits.abrupt_halt * speeds.max():
-            heading = tuple((velocities[arriving] / speeds[arriving]).tolist())
+            way = np.nansum(velocities[max(arriving - 3, 0) : arriving + 1], axis=0)
+            heading = tuple((way / (np.hypot(*way) + 1e-9)).tolist())
             share = ctx.call(obstacle_at, body.box(-1, ctx.clip.size), heading).share
             value = max(ramp(share, 0, limits.obstacle_share), limits.flawed_credit)
             reasoning = f"The motion stops dead at {time:.1f} s, where {share:.0%} of the backdrop ahead is different."
@@ -145,7 +151,7 @@ class PhysicalLaw(Skill[LawParams]):
         if len(paths.times) < limits.least_samples:
             return Abstention(f"The motion is seen in only {len(paths.times)} frames, which any law would fit.")
         fit = rule.fit(paths)
-        errors = _errors(fit)
+        errors = self._errors(fit, ctx)
         residual = self._residual(fit, errors)
         marks = np.log([limits.exact_residual, limits.broken_residual, limits.unrelated_residual])
         value = float(np.interp(np.log(max(residual, limits.exact_residual)), marks, (1, limits.broken_credit, 0)))
@@ -172,6 +178,22 @@ class PhysicalLaw(Skill[LawParams]):
                 "fitted": fit.curve.at(fit.times[plotted]),
             },
         )
+
+    def _errors(self, fit: Fit, ctx: Context) -> Array:
+        """Each sample's distance from the fit, once frames that are early and late in a fixed cycle are put on time."""
+        frames = np.searchsorted(ctx.clip.stamps, fit.times * ctx.clip.duration - 1e-6)
+        slack = self.params.frame_slack / ctx.clip.duration
+        errors = fit.measured - fit.curve.at(fit.times)
+        velocities = (fit.curve.at(fit.times + slack / 2) - fit.curve.at(fit.times - slack / 2)) / slack
+        options = [errors]
+        for cycle in _RATE_CYCLES:
+            if len(frames) >= 4 * cycle:
+                phase = frames % cycle
+                ahead, energy = (np.bincount(phase, (part * velocities).sum(axis=1)) for part in (errors, velocities))
+                early = np.clip(ahead / (energy + 1e-12), -slack, slack)
+                options.append(errors - early[phase, None] * velocities)
+        distances: Array = np.linalg.norm(min(options, key=np.linalg.norm), axis=1)
+        return distances
 
     def _residual(self, fit: Fit, errors: Array) -> float:
         """The root mean square error while anything moves, so that a long rest can't dilute it, over the range."""
@@ -207,13 +229,6 @@ def _paths(ctx: Context, tracks: Bodies) -> Paths:
         1 / (1 + (mismatch / 0.15) ** 2),
         max(max(body.size) for body in tracks.bodies) / diagonal,
     )
-
-
-def _errors(fit: Fit) -> Array:
-    """Each sample's distance from the fit, less what alternates between frames: converting the frame rate does that."""
-    errors = np.pad(fit.measured - fit.curve.at(fit.times), ((1, 1), (0, 0)), "reflect")
-    distances: Array = np.linalg.norm(errors[:-2] + 2 * errors[1:-1] + errors[2:], axis=1) / 4
-    return distances
 
 
 def _halt(places: Array) -> int:

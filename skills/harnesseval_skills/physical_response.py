@@ -9,10 +9,8 @@ from harnesseval_skills.fixed_camera import FixedCameraParams, FixedCameraSkill,
 
 
 class ResponseParams(FixedCameraParams):
-    creeping_step: float = Field(0.0005, description="share of the frame in a step; a repainted still creeps slower")
-    moving_step: float = Field(0.001, description="share of the frame in a step; a small ball in flight changes more")
     idle_sweep: float = Field(0.003, description="share of the frame; a generated still repaints patches this large")
-    clear_sweep: float = Field(0.01, description="share of the frame; a small ball sweeps this in a short fall")
+    clear_sweep: float = Field(0.008, description="share of the frame; a small ball sweeps this in a short fall")
     slight_head_start: float = Field(0.15, description="share of the response; models redraw the image a little")
     whole_head_start: float = Field(0.7, description="share of the response; the effect is there before its cause")
 
@@ -39,14 +37,11 @@ class PhysicalResponse(FixedCameraSkill[ResponseParams]):
     def responds(self, question: Question, ctx: Context) -> Finding:
         change, limits = ctx.call(scene_change), self.params
         size, peak = float(change.main_event.mean()), int(change.area_in(change.main_event).argmax())
-        swept = ramp(change.swept.mean(), limits.idle_sweep, limits.clear_sweep)
-        moving = ramp(change.step.max(), limits.creeping_step, limits.moving_step)
         began = change.onset(change.main_event)
         return Finding(
-            min(swept, moving),
+            ramp(change.swept.mean(), limits.idle_sweep, limits.clear_sweep),
             change.confidence,
-            f"From {began:.1f} s the response sweeps {size:.1%} of the picture, "
-            f"changing at most {change.step.max():.2%} of it in one step."
+            f"From {began:.1f} s the response sweeps {size:.1%} of the picture."
             if size
             else "Nothing moves, after allowing for shake, grain and light.",
             [
