@@ -19,7 +19,7 @@ FPS = 16
 _CHUNK_FRAMES = 20
 _EXPLORING = [("W", "left", "D"), ("right", "W", "A"), ("D", "up", "S"), ("S", "right", "W+left")]
 _DRIFTING = [("W", "W+left", "W", "right", "A", "W"), ("W", "right", "D", "W", "left", "W+D")]
-_RETURNING = [("W", "right", "right", "left", "left", "S"), ("A", "left", "W", "S", "right", "D")]
+_RETURNING = [("W", "right", "right", "left", "left", "S"), ("A", "left", "left", "right", "right", "D")]
 
 
 def journey(seed: int, family: Family, route: Sequence[str], orbit: bool = False, **expected: Any) -> Specimen:
@@ -33,23 +33,22 @@ def journey(seed: int, family: Family, route: Sequence[str], orbit: bool = False
 
     frames = [shoot(world, camera) for camera in cameras]
 
-    def different_ending(strength: float) -> Planted:
-        """The same square, with more of its buildings rebuilt while the camera is turned away."""
+    def rebuilt_place(strength: float) -> Planted:
+        """A look-alike: buildings of the opening view, more of them for a stronger fault, change while out of sight."""
         other, middle = _world_around(seed + 1000, cameras, orbit), len(cameras) // 2
+        unseen = [n for n, wall in enumerate(world.walls) if _off_axis(wall, cameras[middle]) > 0.8]
+        chosen = sorted(unseen, key=lambda n: _off_axis(world.walls[n], cameras[0]))[: round(3 * strength)]
         walls = [
-            replace(wall, texture=new.texture) if number % 3 < round(3 * strength) else wall
-            for number, (wall, new) in enumerate(zip(world.walls, other.walls, strict=True))
+            replace(wall, texture=other.walls[n].texture) if n in chosen else wall for n, wall in enumerate(world.walls)
         ]
-        rebuilt = replace(world, walls=tuple(walls), props=other.props if strength > 0.9 else world.props)
-        return Planted(
-            [*frames[:middle], *(shoot(rebuilt, camera) for camera in cameras[middle:])], (len(frames) - 1) / FPS
-        )
+        ending = [shoot(replace(world, walls=tuple(walls)), camera) for camera in cameras[middle:]]
+        return Planted([*frames[:middle], *ending], (len(frames) - 1) / FPS)
 
     tags = {"scene": world.scene, "perspective": "third_person" if orbit else "first_person"}
     case = make_case(
         f"{family.split('_')[0]}-{world.scene}-{seed}", family, {"chunks": key_chunks(route)}, expected, **tags
     )
-    staged = {"rebuilt_place": different_ending} if family == Family.RETURN else {}
+    staged = {"rebuilt_place": rebuilt_place} if family == Family.RETURN else {}
     return Specimen(case, frames, FPS, frames[0], staged=staged)
 
 
@@ -99,7 +98,9 @@ def looking_away(seed: int) -> Specimen:
         panels = (replace(panel, texture=Texture(process(clock(index / FPS)))) for index in range(len(cameras)))
         return [world.view(camera, showing) for camera, showing in zip(cameras, panels, strict=True)]
 
-    in_view = [abs(camera.yaw) < 1.2 and (box := panel.box_in(camera))[2] > box[0] + 0.01 for camera in cameras]
+    in_view = [
+        _off_axis(panel, camera) < 0.9 and (box := panel.box_in(camera))[2] > box[0] + 0.01 for camera in cameras
+    ]
     left = in_view.index(False) / FPS
     returned = in_view.index(True, in_view.index(False)) / FPS
     staged = {
@@ -137,6 +138,12 @@ def camera_path(seed: int, route: Sequence[str], orbit: bool = False) -> list[Ca
     return drive(
         start, route, _CHUNK_FRAMES, rng.uniform(0.9, 1.4), start.field_of_view * rng.uniform(0.42, 0.5), orbit
     )
+
+
+def _off_axis(block: Block, camera: Camera) -> float:
+    """The angle from the middle of the view to a block, in fields of view."""
+    bearing = math.atan2(block.centre[0] - camera.position[0], block.centre[2] - camera.position[2])
+    return abs(math.remainder(bearing - camera.yaw, math.tau)) / camera.field_of_view
 
 
 def _world_around(seed: int, cameras: Sequence[Camera], clear_ahead: bool) -> World:

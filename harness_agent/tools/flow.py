@@ -53,8 +53,6 @@ class Flow:
     """For each step, the mean motion of textured cells, in frame diagonals a second."""
     followed: Array
     """For each step, the share of textured cells that the flow explains."""
-    colour_shift: Array
-    """For each step, how the same surfaces change in L*, a* and b*."""
     _steps: Spool
 
     def __len__(self) -> int:
@@ -86,15 +84,13 @@ class Flow:
 def optical_flow(bench: Workbench) -> Flow:
     """Dense optical flow between successive sampled frames."""
     clip, indices = bench.clip, bench.clip.sample(bench.rate)
-    pairs, steps, shifts = list(pairwise(indices)), Spool(), []
+    pairs, steps = list(pairwise(indices)), Spool()
     for start in range(0, len(pairs), _BATCH):
         frames = [(clip.frames[first], clip.frames[second]) for first, second in pairs[start : start + _BATCH]]
         for (first, second), field in zip(frames, flow_between(bench, frames), strict=True):
-            planes, shift = _assess(first, second, field)
-            steps.append(planes)
-            shifts.append(shift)
+            steps.append(_assess(first, second, field))
     count = len(steps)
-    flow = Flow(indices, clip.times[indices], np.zeros(count), np.ones(count), np.reshape(shifts, (-1, 3)), steps)
+    flow = Flow(indices, clip.times[indices], np.zeros(count), np.ones(count), steps)
     for number, seconds in enumerate(np.diff(flow.times)):
         step = flow[number]
         if (textured := step.textured).any():
@@ -132,7 +128,7 @@ def to_lab(rgb: Array) -> Array:
     return lab
 
 
-def _assess(first: Image, second: Image, field: Array) -> tuple[Array, Array]:
+def _assess(first: Image, second: Image, field: Array) -> Array:
     height, width = first.shape[:2]
     pulled = pull_back(second, field)
     before, after = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY).astype(np.float32) for frame in (first, pulled))
@@ -146,9 +142,4 @@ def _assess(first: Image, second: Image, field: Array) -> tuple[Array, Array]:
     )
     gain = (cv2.mean(before)[0] + 1) / (cv2.mean(after)[0] + 1)
     mismatch = to_cells(cv2.absdiff(before, after * gain))
-    planes = np.dstack([cells, mismatch, np.sqrt(xx + yy), corner, inside]).astype(np.float32)
-    same = inside & (mismatch <= np.median(mismatch))
-    if not same.any():
-        return planes, np.zeros(3)
-    colours = np.array([[cv2.mean(to_cells(frame), same.astype(np.uint8))[:3] for frame in (first, pulled)]])
-    return planes, np.diff(to_lab(colours)[0], axis=0)[0]
+    return np.dstack([cells, mismatch, np.sqrt(xx + yy), corner, inside]).astype(np.float32)

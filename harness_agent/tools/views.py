@@ -26,7 +26,7 @@ class ViewComparison:
     mirrored: bool
     overlap: float
     structure: float
-    """Mean correlation of textured patches."""
+    """Mean correlation of the worst third of the textured patches, so that one changed building shows."""
     features: float
     """Mean cosine of DINOv2 patches."""
     colour_change: float
@@ -64,7 +64,7 @@ def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int) -> 
         matches=alignment.matches,
         mirrored=align(landmarks, keypoints_of(cv2.flip(clip.frames[later], 1))).matches > 1.5 * most,
         overlap=_overlap(shared, alignment),
-        structure=float(correlation[compared].mean()) if compared.any() else 0.0,
+        structure=float(np.sort(correlation[compared])[: compared.sum() // 3].mean()) if compared.sum() > 2 else 0.0,
         features=float(np.average(_nearby_match(before.patches, after.patches), weights=cover)),
         colour_change=float(colours[shared].mean()) if shared.any() else 100.0,
         unlike=largest_region(compared & (correlation < 0.4)),

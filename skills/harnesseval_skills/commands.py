@@ -16,7 +16,8 @@ Keys = tuple[str, ...]
 
 _FILLER = r"(?:\s+(?:the|camera|view|to|toward|towards|your|its|a|little|bit|around|\w+ly))*\s+"
 _TURN = r"\b(?:turn|pan|look|rotat|yaw|tilt|pitch|orbit|steer|swivel)(?:e|es|s|ing|ning)?"
-_MOVE = r"\b(?:mov|walk|go|driv|step|push|straf|slid|truck|dolly|dollie|fly|flie|pull|run|track|continu)(?:e|es|s|ing|ping)?"
+_MOVE_STEMS = "mov|walk|go|driv|step|push|straf|slid|truck|dolly|dollie|fly|flie|pull|run|track|continu"
+_MOVE = rf"\b(?:{_MOVE_STEMS})(?:e|es|s|ing|ping)?"
 _TRAVEL = {"forward": "W", "ahead": "W", "straight": "W", "in": "W", "back": "S", "out": "S", "left": "A", "right": "D"}
 _PAUSE = (
     r"\b(?:pause|stop|wait|(?:hold|stand|stay|remain|keep)s?(?: the camera)? (?:still|fixed|stationary|position))\b"

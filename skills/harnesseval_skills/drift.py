@@ -20,6 +20,7 @@ from harness_agent.tools.camera import camera_track
 from harness_agent.tools.features import frame_features
 from harness_agent.tools.flow import optical_flow
 from harness_agent.tools.picture import picture_quality
+from harness_agent.tools.surfaces import colour_drift
 from harnesseval_skills.leaving import LeavingParams, has_left
 from harnesseval_skills.trend import onset
 
@@ -28,7 +29,7 @@ _TOO_SHORT = Abstention("The clip has too few different frames to show a trend."
 
 class DriftParams(LeavingParams):
     blur: float = Field(0.5, gt=0, description="log of the edges' widening; 1.65 times as wide halves the answer")
-    colour: float = Field(14, gt=0, description="CIE76 ΔE on the same surfaces; this plain a cast halves the answer")
+    colour: float = Field(11, gt=0, description="CIE76 ΔE on the same surfaces; this plain a cast halves the answer")
     lightness_share: float = Field(0.5, ge=0, description="of ΔL* in that; shade and sun change it with no drift")
     same_style: float = Field(0.8, description="DINOv2 cosine with the opening; new corners of one world stay above")
     style: float = Field(0.25, gt=0, description="cosine below that; halfway to an unrelated scene halves the answer")
@@ -61,8 +62,7 @@ class Drift(Skill[DriftParams]):
     def sharpness(self, question: Question, ctx: Context) -> Answer:
         picture = ctx.call(picture_quality)
         widening = picture.edge_width / _opening(picture.edge_width)
-        # Widths add as squares, so this is the blur that was added, which is what grows evenly.
-        began = onset(picture.times, np.sqrt(np.maximum(widening**2 - 1.15**2, 0)))
+        began = onset(picture.times, widening**2, 2)  # Widths add as squares.
         decay = _Decay(picture.times, np.log(widening), began)
         reasoning = f"Edges become {np.exp(decay.amount):.2f} times as wide as at the start"
         return self._finding(ctx, decay, self.params.blur, picture.confidence, reasoning, "growing_blur")
@@ -71,12 +71,11 @@ class Drift(Skill[DriftParams]):
         flow = ctx.call(optical_flow)
         if not len(flow):
             return _TOO_SHORT
-        shift = flow.colour_shift.cumsum(axis=0) * (self.params.lightness_share, 1, 1)
-        size = np.linalg.norm(shift, axis=1)
-        began = onset(flow.times[1:], shift @ shift[size.argmax()])
-        decay = _Decay(flow.times[1:], size, began)
+        drift = ctx.call(colour_drift)
+        shift = drift.shift * (self.params.lightness_share, 1, 1)
+        decay = _Decay(flow.times, np.linalg.norm(shift, axis=1), onset(flow.times, shift))
         reasoning = f"Followed from frame to frame, surfaces shift in colour by ΔE {decay.amount:.1f}"
-        return self._finding(ctx, decay, self.params.colour, flow.confidence, reasoning, "colour_drift")
+        return self._finding(ctx, decay, self.params.colour, drift.confidence, reasoning, "colour_drift")
 
     def style(self, question: Question, ctx: Context) -> Answer:
         first, *later = (ctx.call(frame_features, index) for index in ctx.clip.keyframes)

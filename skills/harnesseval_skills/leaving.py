@@ -19,7 +19,7 @@ def has_left(ctx: Context, span: Span, params: LeavingParams) -> Finding:
     return Finding(
         ramp(farthest, params.stayed, params.left),
         track.support_in(span),
-        f"The view shifts by at most {farthest:.0%} of the frame, at {when:.1f} s; {params.left:.0%} counts as leaving.",
+        f"The view shifts by at most {farthest:.0%} of the frame, at {when:.1f} s; leaving takes {params.left:.0%}.",
         [Sighting(ctx.clip.index_at(span[0]), "The start."), Sighting(ctx.clip.index_at(when), "Farthest from it.")],
         "never_left",
         span,

@@ -24,7 +24,7 @@ from harnesseval_skills.leaving import LeavingParams, has_left
 class RevisitParams(LeavingParams):
     least_overlap: float = Field(0.1, description="share of the view; with less in common it is not a return")
     full_overlap: float = Field(0.3, description="share of the view; ending this close is the trajectory's business")
-    unrelated_structure: float = Field(0.3, description="correlation; flow bends any two streets this far together")
+    unrelated_structure: float = Field(-0.1, description="correlation; flow bends any two streets this far together")
     same_structure: float = Field(0.9, description="correlation; two renders of one place from near poses reach it")
     unrelated_features: float = Field(0.45, description="DINOv2 cosine of aligned patches in two different streets")
     same_features: float = Field(0.9, description="DINOv2 cosine of aligned patches in two renders of one place")
@@ -35,7 +35,7 @@ class RevisitParams(LeavingParams):
 class Revisit(Skill[RevisitParams]):
     """Checks that the camera left a view, and that the view it came back to is the same place."""
 
-    worst_share = 0.6
+    worst_share = 0.8
     catches = ("mirrored_ending", "different_ending", "rebuilt_place")
 
     def applies(self, case: Case) -> Routing:
@@ -67,7 +67,12 @@ class Revisit(Skill[RevisitParams]):
         views = self._closest_pair(question, ctx)
         value = ramp(views.structure, self.params.unrelated_structure, self.params.same_structure)
         return self._finding(
-            question, ctx, views, value, f"fine structure correlates at {views.structure:.2f}", "changed_layout"
+            question,
+            ctx,
+            views,
+            value,
+            f"the worst third of its structure correlates at {views.structure:.2f}",
+            "changed_layout",
         )
 
     def look(self, question: Question, ctx: Context) -> Finding:
