@@ -114,7 +114,8 @@ class Clip:
         even = np.convolve(
             np.pad(shown, 3, "reflect", reflect_type="odd"), np.array([1, 2, 2, 2, 2, 2, 1]) / 12, "valid"
         )
-        return self.stamps + np.interp(self.stamps, shown, np.clip(even - shown, -slack, slack))
+        times: Array = self.stamps + np.interp(self.stamps, shown, np.clip(even - shown, -slack, slack))
+        return times
 
     def sample(self, rate: float, span: Span | None = None) -> list[int]:
         """Indices of frames that are not repeats, at most about `rate` a second, from the first to the last."""

@@ -1,6 +1,7 @@
 """Faults to plant in any clip. Each takes a strength from 0 to 1, and says when it begins."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -48,7 +49,7 @@ def onset(specimen: Specimen) -> int:
     return round(0.4 * (len(specimen.frames) - 1))
 
 
-def _from_onset(specimen: Specimen, spoil: Callable[[Image, int, float], Image]) -> Planted:
+def from_onset(specimen: Specimen, spoil: Callable[[Image, int, float], Image]) -> Planted:
     """Pass each later frame through `spoil`, with its count since the onset and its progress from 0 to 1."""
     start = onset(specimen)
     later = specimen.frames[start:]
@@ -57,18 +58,18 @@ def _from_onset(specimen: Specimen, spoil: Callable[[Image, int, float], Image])
 
 
 def flicker(specimen: Specimen, strength: float) -> Planted:
-    return _from_onset(specimen, lambda frame, count, _: lit(frame, *[1 + 0.2 * strength * (-1) ** count] * 3))
+    return from_onset(specimen, lambda frame, count, _: lit(frame, *[1 + 0.2 * strength * (-1) ** count] * 3))
 
 
 def growing_blur(specimen: Specimen, strength: float) -> Planted:
-    return _from_onset(specimen, lambda frame, _, progress: blurred(frame, 1.5 * strength * progress))
+    return from_onset(specimen, lambda frame, _, progress: blurred(frame, 1.5 * strength * progress))
 
 
 def growing_tint(specimen: Specimen, strength: float) -> Planted:
     def tint(frame: Image, _: int, progress: float) -> Image:
         return lit(frame, 1 + 0.2 * strength * progress, 1 - 0.35 * strength * progress, 1)
 
-    return _from_onset(specimen, tint)
+    return from_onset(specimen, tint)
 
 
 def stutter(specimen: Specimen, strength: float) -> Planted:
@@ -91,14 +92,14 @@ def cut(specimen: Specimen, strength: float) -> Planted:
         camera = Camera(yaw=0.15 * count / specimen.fps, size=(width, height))
         return elsewhere.view(camera) if progress <= strength else frame
 
-    return _from_onset(specimen, shot)
+    return from_onset(specimen, shot)
 
 
 def reversed_travel(specimen: Specimen, strength: float) -> Planted:
     """The first chunks, more of them for a stronger fault, each play backwards."""
     frames, count = list(specimen.frames), max(len(specimen.case.chunks), 1)
     ends = np.linspace(0, len(frames) - 1, count + 1).round().astype(int)
-    for start, end in list(zip(ends, ends[1:], strict=False))[: max(1, round(strength * count))]:
+    for start, end in list(pairwise(ends))[: max(1, round(strength * count))]:
         frames[start : end + 1] = specimen.frames[start : end + 1][::-1]
     return Planted(frames, 0.0)
 

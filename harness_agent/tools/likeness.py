@@ -80,7 +80,7 @@ def lost_detail(source: Image, copy: Image) -> float:
 
     coarse, fine = variance(0, 0.5), variance(0.4, 1)
     # A negative variance means more contrast than the source had.
-    return float(np.sqrt(max(fine + _HALO_WEIGHT * (fine - coarse), coarse, -_HALO_WEIGHT * coarse)))
+    return float(np.sqrt(max(fine + _HALO_WEIGHT * (fine - coarse), coarse, -2 * _HALO_WEIGHT * coarse)))
 
 
 @cache
@@ -127,6 +127,6 @@ def _correction(source: Image, copy: Image) -> Array:
 
 def _correlation(first: Image, second: Image) -> float:
     grays = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32) for image in (first, second))
-    one, other = (cv2.GaussianBlur(gray, (0, 0), 1) - cv2.GaussianBlur(gray, (0, 0), 5) for gray in grays)
+    one, other = (cv2.GaussianBlur(gray, (0, 0), 2) - cv2.GaussianBlur(gray, (0, 0), 8) for gray in grays)
     # The small constant makes two blank pictures alike.
     return float((2 * np.mean(one * other) + 0.1) / (np.mean(one**2) + np.mean(other**2) + 0.1))

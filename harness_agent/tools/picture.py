@@ -17,8 +17,10 @@ _WIDEST_EDGE = 12.0
 """Pixels. Beyond this, a little more blur changes nothing that can be measured."""
 _BLACK, _WHITE = 12, 248
 _TILE = 16
-_NOISE_KERNEL = np.float32([1, -2, 1]) / np.sqrt(6, dtype=np.float32)
+_NOISE_KERNEL = np.array([1, -2, 1]) / np.sqrt(6)
 """Applied along both axes, it cancels upright edges and ramps, and keeps white noise at its own spread."""
+_NOISE_AS_TEXTURE = 1.5
+"""What grain of one grey level adds to the Laplacian at a quarter size. It must not pass for structure."""
 _LARGEST_SEAM = 40
 """Grey levels. Steps are capped here, so that a few real edges don't outweigh a grid of faint ones."""
 _CODEC_BLOCK, _WIDEST_BLOCK = 8, 34
@@ -62,8 +64,8 @@ def picture_quality(bench: Workbench) -> PictureQuality:
     for number in range(len(clip.details)):
         gray = cv2.cvtColor(clip.details[number], cv2.COLOR_RGB2GRAY)
         small = cv2.resize(gray, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
-        blocking = grid_step(clip.native_crops[number])
-        rows.append((*edge_width(gray), noise_level(gray), blocking, *clipped_shares(small), textured_share(small)))
+        grain, seams = noise_level(gray), grid_step(clip.native_crops[number])
+        rows.append((*edge_width(gray), grain, seams, *clipped_shares(small), textured_share(small, grain)))
     initial = cv2.cvtColor(bench.initial_image, cv2.COLOR_RGB2GRAY)
     clipped = sum(clipped_shares(cv2.resize(initial, small.shape[::-1], interpolation=cv2.INTER_AREA)))
     width, edges, noise, blocking, crushed, blown, texture = np.array(rows).T
@@ -129,8 +131,9 @@ def clipped_shares(gray: Image) -> tuple[float, float]:
     return float(np.mean(gray < _BLACK)), float(np.mean(gray > _WHITE))
 
 
-def textured_share(small: Image) -> float:
+def textured_share(small: Image, noise: float) -> float:
     detail = _tiles(np.abs(cv2.Laplacian(small, cv2.CV_32F)), 4)
+    detail = np.sqrt(np.maximum(detail**2 - (_NOISE_AS_TEXTURE * noise) ** 2, 0))
     return float(np.mean(detail / (detail + 8)))
 
 

@@ -110,7 +110,7 @@ def frame_holds(bench: Workbench) -> Holds:
     seconds = np.diff(shown)
     pace, uneven = seconds.copy(), np.zeros(len(seconds), bool)
     in_motion, leap = np.ones((2, len(seconds)))
-    for hold in np.flatnonzero(np.diff(fresh) > 1):
+    for hold in np.flatnonzero(np.diff(fresh) > 1).tolist():
         near = shown[max(0, hold - 6) : hold + 8]
         pace[hold] = np.polyfit(np.arange(len(near)), near, 1)[0]
         uneven[hold] = np.ptp(near - pace[hold] * np.arange(len(near))) > 1.1 * clip.period
@@ -118,7 +118,7 @@ def frame_holds(bench: Workbench) -> Holds:
         before, after = change[max(1, hold - 2) : max(hold, 1) + 1], change[hold + 1 : hold + 4]
         sides = (before[-1] / (np.median(before) + 1e-6), after[0] / (np.median(after) + 1e-6))
         in_motion[hold] = np.clip((min(sides) - 0.6) / 0.3, 0, 1)
-        leap[hold] = after[0] / (max(before[-1], after[-1]) + 1e-6)
+        leap[hold] = after[0] / (max([before[-1], *after[1:2]]) + 1e-6)
         if hold and clip.distance(fresh[hold - 1], fresh[hold + 1]) < 0.7 * min(before[-1], after[0]):
             in_motion[hold] = 0  # It came back the way it went.
     return Holds(shown[:-1], seconds, pace, uneven, in_motion, leap)

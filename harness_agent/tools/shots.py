@@ -13,6 +13,8 @@ from harness_agent.tools.workbench import Workbench
 _SPIKE = 1.2
 """A cut changes one frame by this many times more than the two beside it. A whip pan changes many frames alike."""
 _LEAST_BROKEN = 0.6
+_SAME_PLACE, _CLEAR_LEAD = 0.65, 0.1
+"""Cosines between DINOv2 patches. Two views of one place are more alike than the first."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Cut:
     broken: float
     """The share of what the flow was following that it loses here."""
     returns: bool
-    """Whether the new shot is more like the opening one than like the shot that it replaces."""
+    """Whether it goes back to the opening scene from another."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,12 @@ def shots(bench: Workbench) -> Shots:
         first, last = flow.indices[step] + 1, flow.indices[step + 1]
         if spike[index := first + int(spike[first : last + 1].argmax())] > _SPIKE:
             away = bool(cuts) and not cuts[-1].returns
-            returns = away and _likeness(bench, index, cuts[0].index - 1) > _likeness(bench, index, index - 1)
+            returns = away and _shows_opening(bench, index, cuts[0].index - 1)
             cuts.append(Cut(index, float(smooth.broken[step]), returns))
     return Shots(cuts, smooth.confidence)
 
 
-def _likeness(bench: Workbench, first: int, second: int) -> float:
-    return float(bench.call(frame_features, first).best_matches(bench.call(frame_features, second)).mean())
+def _shows_opening(bench: Workbench, index: int, opening: int) -> bool:
+    new = bench.call(frame_features, index)
+    like_opening, like_last = (new.best_matches(bench.call(frame_features, old)).mean() for old in (opening, index - 1))
+    return bool(like_opening > min(_SAME_PLACE, like_last + _CLEAR_LEAD))

@@ -44,7 +44,8 @@ def smoothness(bench: Workbench) -> Smoothness:
     """Shake, jumps and unexplained change, from the optical flow."""
     flow = bench.call(optical_flow)
     if not len(flow):
-        return Smoothness(*[np.zeros(0)] * 5, 0.0)
+        nothing = np.zeros(0)
+        return Smoothness(nothing, nothing, nothing, nothing, nothing, 0.0)
     moves, regions, mismatch = map(np.array, zip(*(_regions(flow[step]) for step in range(len(flow))), strict=True))
     seconds = np.diff(flow.times)
     velocity = moves.reshape(len(flow), -1, 2) / seconds[:, None, None] / np.hypot(*bench.clip.size)

@@ -32,7 +32,8 @@ def colour_drift(bench: Workbench) -> ColourDrift:
     grid = _centres(*_GRID) * size
 
     def colours(position: int, points: Array) -> Array:
-        return to_lab(_at(to_cells(bench.clip.frames[flow.indices[position]]).astype(np.float32), points)[None])[0]
+        cells = to_cells(bench.clip.frames[flow.indices[position]]).astype(np.float32)
+        return to_lab(_at(cells, points)[None]).reshape(-1, 3)
 
     # Adding up the steps would add up their errors, so each surface is compared with itself for as long as it lasts.
     points, origin, shifts, kept = grid, colours(0, grid), [np.zeros(3)], [1.0]

@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.arrays import Box
-from harness_agent.skill import Answer, Case, Context, Finding, Params, Question, Sighting, listing
+from harness_agent.skill import Answer, Case, Context, Finding, Params, Question, Sighting, Skill, listing
 from harness_agent.tools.align import align_initial_image
 from harness_agent.tools.detection import locate
 from harness_agent.tools.flow import optical_flow
 from harness_agent.tools.likeness import initial_likeness
 from harness_agent.tools.shots import shots
 from harness_agent.tools.surfaces import colour_drift, recognition
-from harnesseval_skills.inspection import TOO_SHORT, Inspector, plotted, tolerated
+from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
 from harnesseval_skills.trend import onset
 
 _MIDDLE = (0.35, 0.3, 0.65, 0.85)
@@ -25,6 +25,7 @@ class AppearanceParams(Params):
     start_shapes: float = Field(0.35, gt=0, description="correlation; losing this much of it halves the score")
     start_colours: float = Field(20.0, gt=0, description="L*a*b* units; a gap that halves it: another time of day")
     cut: float = Field(0.35, description="share of the score; what a clean cut away costs, however brief")
+    cut_back: float = Field(0.08, description="share of the score; coming back is better than staying away")
     colour: float = Field(8.0, gt=0, description="L*a*b* units; a drift that halves it: 2 is just noticeable")
     lightness: float = Field(0.3, description="weight of L* beside a* and b*; cameras adjust their exposure")
     least_in_view: float = Field(0.15, description="share of a view; with less left, it says little about a later one")
@@ -35,9 +36,10 @@ class AppearanceParams(Params):
     subject: float = Field(0.35, gt=0, description="cosine distance; this much more halves it: another thing")
 
 
-class AppearanceConsistency(Inspector[AppearanceParams]):
+class AppearanceConsistency(Skill[AppearanceParams]):
     """Checks that the video starts from its initial image, and keeps its scene, subject and colours, with no cut."""
 
+    compounds = True
     catches = ("cut", "growing_tint")
 
     def decompose(self, case: Case) -> list[Question]:
@@ -59,7 +61,7 @@ class AppearanceConsistency(Inspector[AppearanceParams]):
         return Finding(
             value=shapes * tolerated(likeness.colour_gap, self.params.start_colours),
             confidence=likeness.confidence,
-            reasoning=f"Allowing for a crop or a stretch, the first frame's shapes correlate {likeness.correlation:.2f} "
+            reasoning=f"Allowing for crop and stretch, the first frame's shapes correlate {likeness.correlation:.2f} "
             f"with the initial image's, and its colours differ by {likeness.colour_gap:.1f} units of L*a*b*.",
             frames=[Sighting(0, "The first frame.")],
             fault="wrong_start",
@@ -76,17 +78,15 @@ class AppearanceConsistency(Inspector[AppearanceParams]):
         away = [not cut.returns for cut in found.cuts]
         lengths, broken = np.diff(times, append=clip.duration), np.array([cut.broken for cut in found.cuts])
         elsewhere = lengths[away].sum() / clip.duration
-        # Of several cuts, the one that leads away for longest is the one to look at.
-        worst = int(np.argmax(lengths * away))
-        cut = found.cuts[worst]
+        costs, cut = np.where(away, self.params.cut, self.params.cut_back) * broken, found.cuts[0]
         return Finding(
-            value=float(np.prod(1 - self.params.cut * broken[away])) * (1 - elsewhere),
+            value=float(np.prod(1 - costs)) * (1 - elsewhere),
             confidence=(found.confidence + cut.broken) / 2,
             reasoning=f"The video cuts at {listing(f'{time:.1f} s' for time in times[:6])}"
             f"{', and later again' if len(times) > 6 else ''}, and spends {elsewhere:.0%} of its time in other shots.",
             frames=[Sighting(cut.index - 1, "Before the cut."), Sighting(cut.index, "After it.")],
             fault="cut",
-            span=(times[worst], times[worst] + lengths[worst]),
+            span=(times[0], (times + lengths)[away][-1]),
             metrics={"cut_times": times[:100], "share_elsewhere": elsewhere},
         )
 

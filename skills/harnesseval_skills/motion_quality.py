@@ -4,11 +4,11 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.arrays import Array
-from harness_agent.skill import Abstention, Answer, Case, Context, Finding, Params, Question, Sighting
+from harness_agent.skill import Abstention, Answer, Case, Context, Finding, Params, Question, Sighting, Skill
 from harness_agent.tools.flow import optical_flow
 from harness_agent.tools.rhythm import Holds, frame_holds, movement
 from harness_agent.tools.smoothness import REGIONS, smoothness
-from harnesseval_skills.inspection import TOO_SHORT, Inspector, plotted, tolerated
+from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
 from harnesseval_skills.trend import burden, episode
 
 
@@ -23,9 +23,10 @@ class MotionParams(Params):
     warping: float = Field(0.3, gt=0, description="share of the frame; halves it, well above what occlusion leaves")
 
 
-class MotionQuality(Inspector[MotionParams]):
+class MotionQuality(Skill[MotionParams]):
     """Checks from optical flow that motion is fluent: no shake, stutter, jumps, or warping that no motion explains."""
 
+    compounds = True
     catches = ("stutter",)
 
     def decompose(self, case: Case) -> list[Question]:
@@ -81,8 +82,9 @@ class MotionQuality(Inspector[MotionParams]):
         fluent = 1 / self.params.fluent_rate
         usual = min(float(np.percentile(holds.seconds, 25)), fluent)
         lost = np.where(holds.uneven, holds.seconds - usual, np.minimum(holds.seconds, holds.pace) - fluent)
-        resting = holds.uneven & (holds.seconds > self.params.longest_stall) & (holds.leap < self.params.leap)
-        counted: Array = np.maximum(lost, 0).round(3) * holds.in_motion * ~resting
+        resting = holds.uneven & (holds.seconds > self.params.longest_stall)
+        stuck = np.where(holds.leap > self.params.leap, 1, holds.in_motion * ~resting)
+        counted: Array = np.maximum(lost, 0).round(3) * stuck
         return counted
 
     def shake(self, question: Question, ctx: Context) -> Answer:

@@ -5,20 +5,20 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.arrays import Array
-from harness_agent.skill import Answer, Case, Context, Finding, Params, Question, Sighting, listing
+from harness_agent.skill import Answer, Case, Context, Finding, Params, Question, Sighting, Skill, listing
 from harness_agent.tools.likeness import initial_likeness
 from harness_agent.tools.picture import PictureQuality, picture_quality
 from harness_agent.tools.rhythm import frame_light
-from harnesseval_skills.inspection import TOO_SHORT, Inspector, plotted, tolerated
+from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
 from harnesseval_skills.trend import burden, episode, onset
 
 
 class RenderParams(Params):
     blur: float = Field(3.0e-3, gt=0, description="diagonals; a blur radius that halves the score: signs can't be read")
     crisp_edge: float = Field(1.75e-3, description="diagonals; the strongest edges of a sharp photograph are narrower")
-    same_picture: float = Field(0.8, description="correlation; below it, the initial image is no guide to lost detail")
+    same_picture: float = Field(0.6, description="correlation; below it, the initial image is no guide to lost detail")
     softening: float = Field(1.2e-3, gt=0, description="diagonals; edges this much wider halve it: about twice as wide")
-    noise: float = Field(7.0, gt=0, description="grey levels; grain that halves it: plain on every surface")
+    noise: float = Field(6.0, gt=0, description="grey levels; grain that halves it: plain on every surface")
     blocking: float = Field(6.0, gt=0, description="grey levels; seams that halve it, as in the coarsest JPEG")
     flicker: float = Field(0.04, gt=0, description="share of the brightness; a swing that halves it: 0.01 is visible")
     free_clipping: float = Field(0.1, description="share of the frame; shade or sky that a new view may bring")
@@ -27,9 +27,10 @@ class RenderParams(Params):
     melting: float = Field(0.35, gt=0, description="share of the opening structure; losing this much more halves it")
 
 
-class RenderQuality(Inspector[RenderParams]):
+class RenderQuality(Skill[RenderParams]):
     """Checks the picture itself: blur, grain, blocking, exposure, flicker, and structure that melts away."""
 
+    compounds = True
     catches = ("flicker", "growing_blur")
 
     def decompose(self, case: Case) -> list[Question]:
@@ -105,7 +106,7 @@ class RenderQuality(Inspector[RenderParams]):
         if len(ctx.clip) < 3:
             return TOO_SHORT
         light, times = ctx.call(frame_light), ctx.clip.stamps
-        start, end = episode(times, light.swing)
+        start, end = episode(times, light.swing, share=0.4, lull=0.3)
         worst = int(light.swing.argmax())
         return Finding(
             value=tolerated(burden(times, light.swing), self.params.flicker),

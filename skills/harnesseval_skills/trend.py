@@ -7,7 +7,6 @@ from harness_agent.arrays import Array, Span
 _MOST_POINTS = 200
 _BETTER_FIT = 2.5
 """A curve with one more freedom must leave this many times less error, or it is only fitting noise."""
-_LULL_SECONDS = 1.0
 
 
 def onset(times: Array, values: Array, power: float = 1.0) -> float:
@@ -35,10 +34,13 @@ def onset(times: Array, values: Array, power: float = 1.0) -> float:
     return float(min(fits)[1])
 
 
-def episode(times: Array, amounts: Array) -> Span:
-    """The stretch that holds most of a fault that comes and goes."""
-    marked = np.flatnonzero(amounts >= 0.25 * amounts.max())
-    runs = np.split(marked, np.flatnonzero(np.diff(times[marked]) > _LULL_SECONDS) + 1)
+def episode(times: Array, amounts: Array, share: float = 0.25, lull: float = 1.0) -> Span:
+    """The stretch that holds most of a fault that comes and goes.
+
+    It takes in whatever reaches a `share` of the peak, and ends where nothing does for `lull` seconds.
+    """
+    marked = np.flatnonzero(amounts >= share * amounts.max())
+    runs = np.split(marked, np.flatnonzero(np.diff(times[marked]) > lull) + 1)
     heaviest = max(runs, key=lambda run: amounts[run].sum())
     return float(times[heaviest[0]]), float(times[heaviest[-1]])
 
