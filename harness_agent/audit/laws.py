@@ -16,7 +16,8 @@ def _irregular(time: Array) -> Array:
     """The clock runs slow and fast by turns, for uneven spells."""
     spells = np.random.default_rng(0).uniform(0.5, 1.5, 8)
     played = spells * np.resize([0.4, 1.8], len(spells))
-    return np.interp(time, np.cumsum([0, *spells]) / spells.sum(), np.cumsum([0, *played]) / played.sum())
+    shown: Array = np.interp(time, np.cumsum([0, *spells]) / spells.sum(), np.cumsum([0, *played]) / played.sum())
+    return shown
 
 
 CLOCKS: dict[str, Callable[[Array], Array]] = {

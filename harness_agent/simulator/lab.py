@@ -75,4 +75,4 @@ def _line(image: Image, points: Array | list[Point], thickness: int, colour: tex
 
 
 def _fixed_point(points: Array) -> Array:
-    return np.round(points * 2**_SHIFT).astype(np.int32)
+    return np.asarray(np.round(points * 2**_SHIFT), np.int32)

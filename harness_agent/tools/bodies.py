@@ -121,13 +121,18 @@ def _follow(template: Template, views: Spool, unswept: Array) -> Body:
             place, error = _search(template, view, unswept, last + velocity, reach) if held else (last, 1.0)
             if error > _FOUND:
                 far, far_error = _search(template, view, unswept, last + velocity, max(view.shape) / 3)
-                # A body is found again only where something moves: a floor of a like colour is no body.
-                if far_error < min(_FOUND, error - 0.1) and unswept[round(far[1]), round(far[0])] < _LEAST_TRAVEL:
+                if far_error < min(_FOUND, error - 0.1) and _is_swept(far, unswept):
                     place, error = far, far_error
-            if held := error < _LOST:
+            if held := error < (_LOST if _is_swept(place, unswept) else _FAIR_MISMATCH):
                 velocity = np.clip(place - last, -reach / 2, reach / 2)
                 places[sample], mismatch[sample], last = place, error, place
     return Body(places, mismatch, template.size)
+
+
+def _is_swept(place: Array, unswept: Array) -> bool:
+    """Whether anything ever moves there. Elsewhere a fair match is a floor of a like colour, not the body."""
+    x, y = np.clip(place.round(), 0, np.subtract(unswept.shape[::-1], 1)).astype(int)
+    return bool(unswept[y, x] < _LEAST_TRAVEL)
 
 
 def _search(template: Template, view: Image, unswept: Array, expected: Array, reach: float) -> tuple[Array, float]:

@@ -16,6 +16,9 @@ _TILE = 16
 _LEAST_TILES, _LEAST_COLUMNS, _LEAST_ROWS = 12, 0.55, 0.35
 """A camera move lines up more tiles than this, in such a share of the columns or of the rows. A cart that crosses a
 blank backdrop lines up fewer."""
+_CRUSHED, _BURNT_OUT = 7, 248
+"""Levels that may have been clipped, and so say nothing about the light."""
+_BLANK_VARIANCE = 100
 _STILL = np.eye(2, 3)
 
 
@@ -38,9 +41,7 @@ class Steadied:
     def view(self, index: int) -> Image:
         """Any frame, laid over the first and in its light. What has left the picture is filled from the first."""
         warp = np.array([np.interp(index, self.indices, entry) for entry in self.warps.reshape(-1, 6).T])
-        first = self.clip.frames[0]
-        relit = relight(self.clip.frames[index], first, warp.reshape(2, 3))
-        return _pulled(relit, warp.reshape(2, 3), first)
+        return relight(self.clip.frames[index], self.clip.frames[0], warp.reshape(2, 3))
 
     @property
     def confidence(self) -> float:
@@ -77,21 +78,32 @@ def steadied(bench: Workbench) -> Steadied:
 
 
 def relight(image: Image, reference: Image, warp: Array = _STILL) -> Image:
-    """The image with the brightness and contrast that each colour has in the reference."""
+    """The image laid over the reference, with the brightness and contrast that each colour has there."""
+    laid = _pulled(image, warp, reference)
     lit, wanted = (
         cv2.resize(picture, (40, 24), interpolation=cv2.INTER_LINEAR).reshape(-1, 3).astype(np.float32)
-        for picture in (_pulled(image, warp, reference), reference)
+        for picture in (laid, reference)
     )
-    gain = np.median((wanted + 1) / (lit + 1), axis=0)
-    errors = np.abs(gain * lit - wanted).sum(axis=1)
+    table = np.column_stack([_tone_curve(*channel) for channel in zip(lit.T, wanted.T, strict=True)])
+    relit = _pulled(cv2.LUT(image, table[:, None]), warp, reference)
+    # A clipped level is only a bound on the true one, which may well be what it was.
+    relit = cv2.max(relit, np.where(laid >= _BURNT_OUT, reference, np.uint8(0)))
+    restored: Image = cv2.min(relit, np.where(laid <= _CRUSHED, reference, np.uint8(255)))
+    return restored
+
+
+def _tone_curve(lit: Array, wanted: Array) -> Image:
+    """The straight line through most pairs of levels, as a table."""
+    if (exposed := (lit > _CRUSHED) & (lit < _BURNT_OUT)).sum() > 10:
+        lit, wanted = lit[exposed], wanted[exposed]
+    guesses = [(np.median((wanted + 1) / (lit + 1)), 0), (1, np.median(wanted - lit))]
+    gain, offset = min(guesses, key=lambda line: np.minimum(np.abs(line[0] * lit + line[1] - wanted), 20).sum())
+    errors = np.abs(gain * lit + offset - wanted)
     lit, wanted = (values[errors <= np.quantile(errors, 0.8)] for values in (lit, wanted))
-    # A blank picture shows no contrast, so the prior makes it a plain gain.
-    prior = 100
-    gain = ((wanted * lit).mean(axis=0) - wanted.mean(axis=0) * lit.mean(axis=0) + prior * gain) / (
-        lit.var(axis=0) + prior
-    )
-    relit: Image = cv2.transform(image, np.column_stack([np.diag(gain), (wanted - gain * lit).mean(axis=0)]))
-    return relit
+    # A blank picture shows no contrast, so there the guess stands.
+    gain = (np.mean((lit - lit.mean()) * wanted) + _BLANK_VARIANCE * gain) / (lit.var() + _BLANK_VARIANCE)
+    levels: Image = np.clip(gain * (np.arange(256) - lit.mean()) + wanted.mean() + 0.5, 0, 255).astype(np.uint8)
+    return levels
 
 
 def _smooth(gray: Image) -> Image:

@@ -44,7 +44,7 @@ class Template:
     @property
     def offset(self) -> Array:
         """From the top left of the patch to its centre."""
-        return (np.array(self.weights.shape[::-1]) - 1) / 2
+        return np.array([(side - 1) / 2 for side in self.weights.shape[::-1]])
 
     @property
     def centre(self) -> Array:

@@ -24,6 +24,7 @@ class FixedCameraParams(Params):
     whole_area: float = Field(0.55, description="share of the frame; this much change is another scene")
     smooth_jump: float = Field(0.45, description="share of the change in one step, beyond its neighbours; a fast move")
     sudden_jump: float = Field(0.85, description="share of the change in one step, beyond its neighbours; a cut")
+    sure_target: float = Field(0.5, description="the detector's confidence; with two like things it can't say which")
     brushed_target: float = Field(0.08, description="share of the target's box; a neighbour's edge or shadow")
     changed_target: float = Field(0.25, description="share of the target's box; a thing fills only part of its box")
     stray_inside: float = Field(0.3, description="share of the change inside the target's box; it is mostly elsewhere")
@@ -64,7 +65,10 @@ class FixedCameraSkill(Skill[Thresholds]):
         expected = ctx.case.expected
         if expected.target_box:
             return ctx.call(align_initial_image).move_box(expected.target_box)
-        return ctx.call(locate, expected.target_entity).box if expected.target_entity else None
+        if not expected.target_entity:
+            return None
+        located = ctx.call(locate, expected.target_entity)
+        return located.box if located.confidence > self.params.sure_target else None
 
     def on_target(self, ctx: Context, box: Box, changed: Array, sample: int) -> Finding:
         """Whether the changed pixels cover much of the target, or lie mostly within it."""
@@ -92,7 +96,7 @@ class FixedCameraSkill(Skill[Thresholds]):
         steady, limits = ctx.call(steadied), self.params
         worst = int(steady.shift.argmax())
         shifts = limits.still_shift, limits.moved_shift, limits.gone_shift
-        began = steady.times[max(np.argmax(steady.shift > limits.still_shift / 2) - 1, 0)]
+        began = steady.times[max(int(np.argmax(steady.shift > limits.still_shift / 2)) - 1, 0)]
         return Finding(
             float(np.interp(steady.shift[worst], shifts, (1, limits.moved_credit, 0))),
             steady.confidence,
@@ -112,7 +116,7 @@ class FixedCameraSkill(Skill[Thresholds]):
             f"At most {change.area[worst]:.0%} of the picture differs from the start, at {change.times[worst]:.1f} s.",
             [Sighting(change.indices[worst], "The most changed frame.", boxes_of(change.masks[worst]))],
             fault="scene_changed",
-            span=(change.times[max(np.argmax(change.area > self.params.local_area) - 1, 0)], ctx.clip.duration),
+            span=(change.onset(change.swept), ctx.clip.duration),
             metrics={"peak_area": change.area[worst]},
         )
 

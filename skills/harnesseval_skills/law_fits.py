@@ -95,7 +95,7 @@ def _first_flight(paths: Paths) -> Paths:
         landed = (depth >= depth.min() + 0.85 * np.ptp(depth)) & (
             np.diff(depth, append=-np.inf) <= 0.003 * np.ptp(depth)
         )
-        landings.append(next((n for n in np.flatnonzero(landed) if n > depth.argmin()), len(depth)))
+        landings.append(next((int(n) for n in np.flatnonzero(landed) if n > depth.argmin()), len(depth)))
     return paths.first(max(*landings, 8))
 
 
