@@ -122,7 +122,7 @@ class Root(Node):
     coverage: Unit = 0
     basis: Literal["measured", "judged"] = "measured"
     has_action: bool
-    error: str | None = Field(None, description="Why the rollout could not be examined at all")
+    error: str | None = Field(default=None, description="Why the rollout could not be examined at all")
     skills: list[SkillNode]
 
     @property
@@ -144,7 +144,7 @@ class VideoFacts(Record):
     height: int = 0
     frames: int = 0
     duration: float = 0
-    clock: str = Field("", description="Where the frames' times came from")
+    clock: str = Field(default="", description="Where the frames' times came from")
     chunks: list[tuple[float, float]] = Field(default_factory=list)
 
 
@@ -177,14 +177,14 @@ class EvidenceTree(Record):
         return graph
 
     def frames(self) -> list[FrameLeaf]:
-        return [node for _, node in self.graph().nodes(data="node") if isinstance(node, FrameLeaf)]
+        return [data["node"] for data in self.graph().nodes.values() if isinstance(data["node"], FrameLeaf)]
 
     def defects(self) -> list[str]:
         """What keeps this from being a well-formed tree."""
         import networkx as nx
 
         graph = self.graph()
-        nodes = [node for _, node in graph.nodes(data="node")]
+        nodes = [data["node"] for data in graph.nodes.values()]
         if not nx.is_arborescence(graph) or len(graph) != 1 + sum(len(node.children) for node in nodes):
             return ["two nodes have one id"]
         defects = []

@@ -113,7 +113,8 @@ def _check_files(folder: Folder, expected: dict[str, str]) -> Iterator[str]:
             if name.endswith(".json"):
                 difference = _difference(json.loads(stored), json.loads(text), "")
             else:
-                difference = _difference(*(dict(enumerate(lines.splitlines(), 1)) for lines in (stored, text)), "line")
+                found, wanted = (dict(enumerate(lines.splitlines(), 1)) for lines in (stored, text))
+                difference = _difference(found, wanted, "line")
         except InputError as error:
             yield str(error)
         except ValueError as error:

@@ -22,7 +22,7 @@ class Table(BaseModel):
 
 
 class ModelChoice(Table):
-    model: str = Field("", description="A model's name, or the path of local weights")
+    model: str = Field(default="", description="A model's name, or the path of local weights")
 
     @property
     def local_path(self) -> Path | None:
@@ -64,7 +64,7 @@ class VerifierRules(Table):
 
 class SkillSettings(Table):
     enabled: bool = True
-    weight: float = Field(1.0, gt=0)
+    weight: float = Field(default=1.0, gt=0)
     params: dict[str, Any] = Field(default_factory=dict)
 
 

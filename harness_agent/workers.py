@@ -50,7 +50,7 @@ def run_jobs(
             max_workers=1,
             initializer=_start,
             initargs=[plan, resources.devices[number % len(resources.devices)], max(1, cores // count), log],
-            context=multiprocessing.get_context("spawn"),  # type: ignore[arg-type]
+            context=multiprocessing.get_context("spawn"),
         )
         for number in range(count)
     ]

@@ -72,7 +72,7 @@ def test_eval_writes_the_files_that_scripts_read(finished):
 
 
 def test_verify_passes_on_an_untouched_run_and_loads_no_model(finished):
-    script = "import sys; from harness_agent.cli import main; assert main(sys.argv[1:]) == 0; assert 'torch' not in sys.modules"
+    script = "import sys; from harness_agent.cli import main; sys.exit(main() or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script, "verify", "run", "--run-root", finished / "run"], check=True)
     evaluation = finished / "run/harnesseval/models/good/evaluation"
     assert (

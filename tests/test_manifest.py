@@ -92,7 +92,7 @@ def test_images_are_found_beside_the_manifest_then_in_the_working_folder(tmp_pat
     path = write_manifest(tmp_path / "lists" / "manifest.json", case)
     monkeypatch.chdir(tmp_path)
     manifest = load_manifest(path)
-    with pytest.raises(InputError, match="initial_observation.path: no file"):
+    with pytest.raises(InputError, match=r"initial_observation\.path: no file"):
         manifest.initial_image(manifest.cases[0])
     for folder in (tmp_path, tmp_path / "lists"):
         (folder / "images").mkdir()

@@ -11,7 +11,7 @@ from harness_agent.arrays import Array, Box, Image
 from harness_agent.tools.models import Models, hub_folder, quiet_transformers
 from harness_agent.tools.workbench import Workbench
 
-_IMAGENET_MEAN, _IMAGENET_SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 @dataclass(frozen=True)
