@@ -15,6 +15,8 @@ from harness_agent.tools.workbench import Workbench
 _PATCH_PIXELS = 15
 _FLAT_VARIANCE = 12.0
 """Grey levels squared. A flatter patch, such as sky, has no structure to compare."""
+_HIDDEN_PER_PIXEL, _MOST_HIDDEN = 0.07, 0.3
+"""The share of a view that parallax hides or distorts, for each pixel of it and in all."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class ViewComparison:
     """Landmarks that agree on one alignment. With none, the views are compared as they lie."""
     mirrored: bool
     overlap: float
+    forgiven: float
+    """The share of patches that is left out, since from another standpoint near things hide other things."""
     structure: float
     """Mean correlation of the worst third of the textured patches, so that one changed building shows."""
     features: float
@@ -54,9 +58,14 @@ def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int) -> 
     field = cv2.GaussianBlur(flow_between(bench, [(reference, over)])[0], (0, 0), 3)
     correlation, textured = _local_correlation(reference, refined := pull_back(over, field))
     compared = textured & shared
+    colours = np.linalg.norm(to_lab(cv2.blur(reference, (9, 9))) - to_lab(cv2.blur(refined, (9, 9))), axis=2)
+    # Eroded, because flow also bends small parts of unlike buildings into line.
+    matched = cv2.erode((compared & (correlation > 0.9)).astype(np.uint8), np.ones((9, 9), np.uint8)) > 0
+    matched &= colours < 10
+    parallax = float(np.percentile(np.hypot(*field[matched].T), 90)) if alignment.matches and matched.any() else 0.0
+    forgiven = min(_HIDDEN_PER_PIXEL * max(parallax - 1, 0), _MOST_HIDDEN)
     before, after = bench.call(frame_features, earlier), features_of(bench, over)
     cover = cv2.resize(shared.astype(np.float32), before.patches.shape[1::-1], interpolation=cv2.INTER_AREA) ** 4 + 1e-9
-    colours = np.linalg.norm(to_lab(cv2.blur(reference, (9, 9))) - to_lab(cv2.blur(refined, (9, 9))), axis=2)
     landmarks = bench.call(frame_keypoints, earlier)
     return ViewComparison(
         earlier=earlier,
@@ -64,9 +73,10 @@ def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int) -> 
         matches=alignment.matches,
         mirrored=align(landmarks, keypoints_of(cv2.flip(clip.frames[later], 1))).matches > 1.5 * most,
         overlap=_overlap(shared, alignment),
-        structure=float(np.sort(correlation[compared])[: compared.sum() // 3].mean()) if compared.sum() > 2 else 0.0,
+        forgiven=forgiven,
+        structure=_mean_between(correlation[compared], forgiven, forgiven + 1 / 3),
         features=float(np.average(_nearby_match(before.patches, after.patches), weights=cover)),
-        colour_change=float(colours[shared].mean()) if shared.any() else 100.0,
+        colour_change=_mean_between(colours[shared], 0, 1 - forgiven),
         unlike=largest_region(compared & (correlation < 0.4)),
         confidence=alignment.confidence if alignment.matches else landmarks.confidence,
     )
@@ -92,6 +102,12 @@ def largest_region(mask: Array) -> list[Box]:
     left, top, width, height = stats[1 + stats[1:, cv2.CC_STAT_AREA].argmax(), :4].tolist()
     rows, columns = mask.shape
     return [(left / columns, top / rows, (left + width) / columns, (top + height) / rows)]
+
+
+def _mean_between(values: Array, low: float, high: float) -> float:
+    """The mean of the values between two quantiles, or 0 if there are none."""
+    kept = np.sort(values)[int(low * len(values)) : int(high * len(values))]
+    return float(kept.mean()) if len(kept) else 0.0
 
 
 def _overlap(shared: Array, alignment: Alignment) -> float:

@@ -24,8 +24,8 @@ from harnesseval_skills.leaving import LeavingParams, has_left
 class RevisitParams(LeavingParams):
     least_overlap: float = Field(0.1, description="share of the view; with less in common it is not a return")
     full_overlap: float = Field(0.3, description="share of the view; ending this close is the trajectory's business")
-    unrelated_structure: float = Field(-0.1, description="correlation; flow bends any two streets this far together")
-    same_structure: float = Field(0.9, description="correlation; two renders of one place from near poses reach it")
+    unrelated_structure: float = Field(0.2, description="correlation; flow bends any two streets this far together")
+    same_structure: float = Field(0.95, description="correlation; two renders of one place from near poses reach it")
     unrelated_features: float = Field(0.45, description="DINOv2 cosine of aligned patches in two different streets")
     same_features: float = Field(0.9, description="DINOv2 cosine of aligned patches in two renders of one place")
     colour_change: float = Field(20, gt=0, description="CIE76 ΔE; the same surfaces this far off halve the answer")
