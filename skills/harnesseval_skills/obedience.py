@@ -30,8 +30,8 @@ _WORDS = {
 
 
 class TrajectoryParams(Params):
-    least_move: float = Field(0.008, ge=0, description="frame widths a chunk; generated video wanders this much")
-    full_move: float = Field(0.035, gt=0, description="frame widths a chunk; plain to see, and keys set no speed")
+    least_move: float = Field(0.006, ge=0, description="frame widths a chunk; generated video wanders this much")
+    full_move: float = Field(0.028, gt=0, description="frame widths a chunk; plain to see, and keys set no speed")
     wrong_cosine: float = Field(0.35, description="between command and move; at 70° apart it is another move")
     pure_cosine: float = Field(0.94, description="between command and move; within 20° is the estimate's own error")
     zoom_credit: float = Field(0.4, ge=0, le=1, description="share; a zoom looks like a step, but goes nowhere")
