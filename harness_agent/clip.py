@@ -13,6 +13,8 @@ WORKING_PIXELS = 320 * 184
 DETAIL_RATE = 3.0
 """Frames a second that are also kept in detail."""
 _REPEAT_RATIO = 0.25
+_CODEC_NOISE = 0.3
+"""Grey levels. Once a run has begun, a repeat may differ by this much, however slow the motion before it."""
 _REPEAT_DRIFT = 3.0
 """Grey levels. Slow motion between two fast stretches adds up to more than this, and compression doesn't."""
 _LONGEST_REPEAT, _LONGEST_LAST_REPEAT = 1.0, 0.15
@@ -85,7 +87,9 @@ class Clip:
         start = 1
         while start < len(self):
             end = start
-            while end < len(self) and change[end] < _REPEAT_RATIO * change[start - 1]:
+            while end < len(self) and change[end] < max(
+                _REPEAT_RATIO * change[start - 1], _CODEC_NOISE * (end > start)
+            ):
                 end += 1
             if start < end and (end == len(self) or change[start:end].max() < _REPEAT_RATIO * change[end]):
                 held[start:end] = self.distance(start - 1, end - 1) < _REPEAT_DRIFT

@@ -18,6 +18,10 @@ _DARKEST = 30.0
 _MOVED = 24
 """Grey levels: more than compression or shimmer changes a cell by."""
 _MOVEMENT_RATE = 4.0
+_VISIBLE_STEP = 1.0
+"""Grey levels. A codec refreshes a nearly still picture in smaller steps, and nobody sees them as motion."""
+_CADENCE = 11
+"""Pictures. A change of frame rate keeps this many within one frame of an even beat, and chance seldom does."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ class Holds:
     in_motion: Array
     """From 0, where the motion slows, rests or turns round by itself, to 1, where it is in full flow on both sides."""
     leap: Array
-    """How many times larger the change that ends it is than the changes around."""
+    """How many times larger the change that ends it is than that of two steps before or after."""
 
     @property
     def confidence(self) -> float:
@@ -111,17 +115,29 @@ def frame_holds(bench: Workbench) -> Holds:
     pace, uneven = seconds.copy(), np.zeros(len(seconds), bool)
     in_motion, leap = np.ones((2, len(seconds)))
     for hold in np.flatnonzero(np.diff(fresh) > 1).tolist():
-        near = shown[max(0, hold - 6) : hold + 8]
-        pace[hold] = np.polyfit(np.arange(len(near)), near, 1)[0]
-        uneven[hold] = np.ptp(near - pace[hold] * np.arange(len(near))) > 1.1 * clip.period
+        # The pictures up to it or from it may be even: a swing's turning point upsets the count on one side only.
+        firsts = np.clip([hold + 2 - _CADENCE, hold], 0, max(len(shown) - _CADENCE, 0))
+        wobble, pace[hold] = min(_cadence(shown[first : first + _CADENCE]) for first in firsts)
+        uneven[hold] = wobble > 1.05 * clip.period
         # The first frame has no change of its own.
         before, after = change[max(1, hold - 2) : max(hold, 1) + 1], change[hold + 1 : hold + 4]
         sides = (before[-1] / (np.median(before) + 1e-6), after[0] / (np.median(after) + 1e-6))
         in_motion[hold] = np.clip((min(sides) - 0.6) / 0.3, 0, 1)
-        leap[hold] = after[0] / (max([before[-1], *after[1:2]]) + 1e-6)
+        in_motion[hold] *= np.clip(after[0] / _VISIBLE_STEP * 2 - 1, 0, 1)
+        # Change stops growing with distance once the pictures no longer overlap, so two real steps are the yardstick.
+        strides = ((max(hold - 2, 0), hold), (hold + 1, min(hold + 3, len(fresh) - 1)))
+        doubles = [clip.distance(fresh[first], fresh[last]) for first, last in strides]
+        leap[hold] = after[0] / max([_VISIBLE_STEP, before[-1], *after[1:2], *doubles])
         if hold and clip.distance(fresh[hold - 1], fresh[hold + 1]) < 0.7 * min(before[-1], after[0]):
             in_motion[hold] = 0  # It came back the way it went.
     return Holds(shown[:-1], seconds, pace, uneven, in_motion, leap)
+
+
+def _cadence(shown: Array) -> tuple[float, float]:
+    """How widely some moments stray from an even beat, and the length of that beat."""
+    beats = np.arange(len(shown))
+    beat = float(np.polyfit(beats, shown, 1)[0])
+    return float(np.ptp(shown - beat * beats)), beat
 
 
 def _thumbnail(clip: Clip, index: int) -> Array:

@@ -15,6 +15,8 @@ REGIONS = (4, 3)
 """Columns and rows. A region is large enough for its mean flow to be the camera's, not an object's."""
 _LEAST_TEXTURE = 0.3
 """In a plainer picture, the few textured cells count for no more than their area."""
+_JUDDER = 2.0
+"""Dropping frames to lower the frame rate makes some steps up to this many times as long as others."""
 _SMEAR = 0.15
 """Pixels of error that a flow model is allowed for each pixel of motion."""
 
@@ -23,10 +25,8 @@ _SMEAR = 0.15
 class Smoothness:
     """One value in each array for each step of the flow."""
 
-    shake: Array
+    stray: Array
     """How far the typical region strays from the course that the steps around it keep, in frame diagonals."""
-    jump: Array
-    """How much farther the picture moves than it does both before and after, in frame diagonals."""
     unexplained: Array
     """The share of the picture that changes in a way that its flow doesn't account for."""
     unexplained_regions: Array
@@ -36,7 +36,7 @@ class Smoothness:
     confidence: float
 
     def summary(self) -> dict[str, Any]:
-        series = {"shake": self.shake, "jump": self.jump, "unexplained": self.unexplained, "broken": self.broken}
+        series = {"stray": self.stray, "unexplained": self.unexplained, "broken": self.broken}
         return {f"largest_{name}": values.max(initial=0) for name, values in series.items()}
 
 
@@ -45,20 +45,20 @@ def smoothness(bench: Workbench) -> Smoothness:
     flow = bench.call(optical_flow)
     if not len(flow):
         nothing = np.zeros(0)
-        return Smoothness(nothing, nothing, nothing, nothing, nothing, 0.0)
+        return Smoothness(nothing, nothing, nothing, nothing, 0.0)
     moves, regions, mismatch = map(np.array, zip(*(_regions(flow[step]) for step in range(len(flow))), strict=True))
     seconds = np.diff(flow.times)
     velocity = moves.reshape(len(flow), -1, 2) / seconds[:, None, None] / np.hypot(*bench.clip.size)
     # A median keeps to a sudden change of course, such as a new key or a bounce.
     course = np.median(sliding_window_view(np.pad(velocity, ((1, 1), (0, 0), (0, 0)), "edge"), 3, axis=0), axis=-1)
-    shake = np.median(np.linalg.norm(velocity - course, axis=-1), axis=1) * seconds
-    speed = np.linalg.norm(velocity, axis=-1).mean(axis=1)
-    jump = np.maximum(speed - 1.5 * _either_side(speed).max(axis=0), 0) * seconds
+    pace = (velocity * course).sum(axis=-1, keepdims=True) / ((course**2).sum(axis=-1, keepdims=True) + 1e-12)
+    off_course = velocity - course * np.clip(pace, 1 / _JUDDER, _JUDDER)
+    stray = np.median(np.linalg.norm(off_course, axis=-1), axis=1) * seconds
     broken = np.clip(1 - (flow.followed + 0.01) / (_either_side(flow.followed).mean(axis=0) + 0.01), 0, 1)
     # In a plain drawing, the flow can lose everything that it follows while hardly anything changes.
     broken *= np.clip((mismatch - _either_side(mismatch).min(axis=0)) / 4, 0, 1)
     confidence = len(flow) / (len(flow) + 1) * (0.5 + 0.5 * flow.confidence)
-    return Smoothness(shake, jump, regions.mean(axis=(1, 2)), regions, broken, confidence)
+    return Smoothness(stray, regions.mean(axis=(1, 2)), regions, broken, confidence)
 
 
 def _regions(step: FlowStep) -> tuple[Array, Array, float]:

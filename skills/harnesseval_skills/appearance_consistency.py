@@ -13,7 +13,7 @@ from harness_agent.tools.detection import locate
 from harness_agent.tools.flow import optical_flow
 from harness_agent.tools.likeness import initial_likeness
 from harness_agent.tools.shots import shots
-from harness_agent.tools.surfaces import colour_drift, recognition
+from harness_agent.tools.surfaces import colour_drift, recognition, resemblance
 from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
 from harnesseval_skills.trend import onset
 
@@ -32,8 +32,8 @@ class AppearanceParams(Params):
     free_change: float = Field(0.04, description="cosine distance; what any motion does to DINOv2 features")
     free_travel: float = Field(0.2, description="cosine distance; what a wholly new view of one place does to them")
     scene: float = Field(0.35, gt=0, description="cosine distance; this much more halves it: another place")
-    free_pose: float = Field(0.25, description="cosine distance; what turning a thing round does to its features")
-    subject: float = Field(0.35, gt=0, description="cosine distance; this much more halves it: another thing")
+    free_pose: float = Field(0.35, description="cosine distance; what turning a thing round does to its features")
+    subject: float = Field(0.25, gt=0, description="cosine distance; this much more halves it: another thing")
 
 
 class AppearanceConsistency(Skill[AppearanceParams]):
@@ -122,26 +122,24 @@ class AppearanceConsistency(Skill[AppearanceParams]):
         if len(keys := clip.keyframes) < 2:
             return TOO_SHORT
         box, name = _subject_box(ctx)
-        likenesses = []
+        followed = ctx.case.third_person and bool(ctx.case.chunks)
+        sightings = [ctx.call(resemblance, box, 0, followed)]
         for key in keys[1:]:
-            seen = ctx.call(recognition, 0, key)
-            distance = np.maximum(box[:2] - seen.places, seen.places - box[2:]).max(axis=1)
-            patches = distance <= max(distance.min(), 0)
-            # A camera that follows its subject must keep it in view. Any other may leave it behind.
-            gone = not ctx.case.third_person and seen.in_view[patches].mean() < 0.5
-            likenesses.append(1.0 if gone else float(seen.likeness[patches].mean()))
-            if gone:
+            seen = ctx.call(resemblance, box, key, followed)
+            if not seen.in_view:
                 break
-        worst = int(np.argmin(likenesses))
+            sightings.append(seen)
+        likeness, times = np.array([seen.likeness for seen in sightings]), clip.stamps[keys[: len(sightings)]]
+        worst = int(likeness.argmin())
         return Finding(
-            value=tolerated(1 - likenesses[worst] - self.params.free_pose, self.params.subject),
-            confidence=seen.confidence,
-            reasoning=f"While it should be in view, {name} is found with likeness {likenesses[worst]:.2f} or more; "
-            f"the least is at {clip.stamps[keys[worst + 1]]:.1f} s.",
-            frames=[Sighting(0, "The subject.", [box]), Sighting(keys[worst + 1], "Where it is least like itself.")],
+            value=tolerated(1 - likeness[worst] - self.params.free_pose, self.params.subject),
+            confidence=sightings[worst].confidence,
+            reasoning=f"While it should be in view, {name} is least like itself at {times[worst]:.1f} s, with "
+            f"likeness {likeness[worst]:.2f}.",
+            frames=[Sighting(0, "The subject.", [box]), Sighting(keys[worst], "Least alike.", [sightings[worst].box])],
             fault="changed_subject",
-            span=(clip.stamps[keys[worst]], clip.stamps[keys[worst + 1]]),
-            metrics=plotted(clip.stamps[keys[1 : len(likenesses) + 1]], likeness=np.array(likenesses)),
+            span=(times[max(worst - 1, 0)], times[worst]),
+            metrics=plotted(times, likeness=likeness),
         )
 
     def colour(self, question: Question, ctx: Context) -> Answer:

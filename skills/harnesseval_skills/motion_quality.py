@@ -16,7 +16,7 @@ class MotionParams(Params):
     least_movement: float = Field(0.001, description="share of the frame; a small ball that moves changes more")
     fluent_rate: float = Field(7.8, gt=0, description="different frames a second; 8 read as motion, less some rounding")
     longest_stall: float = Field(1.0, description="seconds; a longer hold is a rest, unless the picture then leaps")
-    leap: float = Field(1.5, description="times the change around it; a picture that was stuck is catching up")
+    leap: float = Field(1.1, description="times the change of two steps; a picture that was stuck is catching up")
     stutter: float = Field(0.17, gt=0, description="share of the time; being stuck for this much halves the score")
     shake: float = Field(0.006, gt=0, description="diagonals a step; straying that halves it: a badly held camera")
     jump: float = Field(0.05, gt=0, description="diagonals; a leap that halves it: the eye loses its place")
@@ -88,14 +88,14 @@ class MotionQuality(Skill[MotionParams]):
         return counted
 
     def shake(self, question: Question, ctx: Context) -> Answer:
-        shake = ctx.call(smoothness).shake
+        stray = ctx.call(smoothness).stray
         words = "The view strays from a steady course by up to {:.2%} of its diagonal in one step"
-        return _from_flow(ctx, "shake", shake, self.params.shake, words)
+        return _from_flow(ctx, "shake", stray, self.params.shake, words)
 
     def jumps(self, question: Question, ctx: Context) -> Answer:
-        jump = ctx.call(smoothness).jump
-        words = "The view leaps up to {:.1%} of its diagonal farther than the motion before and after explains"
-        return _from_flow(ctx, "jump", jump, self.params.jump, words, once_is_enough=True)
+        stray = ctx.call(smoothness).stray
+        words = "The view leaps up to {:.1%} of its diagonal off the course that it keeps before and after"
+        return _from_flow(ctx, "jump", stray, self.params.jump, words, once_is_enough=True)
 
     def warping(self, question: Question, ctx: Context) -> Answer:
         smooth = ctx.call(smoothness)
