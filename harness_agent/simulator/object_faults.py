@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -12,11 +13,18 @@ from harness_agent.simulator.faults import Fault, onset
 from harness_agent.simulator.specimen import Planted, Specimen
 
 _SEARCH_HEIGHT = 180
-_RADII = (0.06, 0.09, 0.13)
+_RADII = (0.06, 0.09, 0.13, 0.17)
 """Of the frame's height."""
-_LEAST_CONTRAST = 25
+_LEAST_CONTRAST = 15
+_COMMON = 0.02
+"""A colour that fills this share of the frame marks no one thing."""
 _SHORTEST_SECONDS, _WATCHED_SECONDS = 0.9, 1.0
-_LEAST_LIKENESS = 0.75
+_LEAST_DISTINCTNESS = 14
+_LEAST_LIKENESS = 0.8
+_CLEARANCE = 0.17
+"""From the edges, as a share of the frame's height."""
+_LEAST_CORNER = 4e-4
+"""In the units of OpenCV's corner measure."""
 _FADE_SECONDS = 0.5
 _PAINTS = np.array([(255, 0, 200), (0, 255, 60), (0, 60, 255), (255, 230, 0)], np.float32)
 
@@ -35,9 +43,9 @@ Spoil = Callable[[Image, Thing, Thing, float], Image]
 """From a frame, the thing in it, the thing at the onset, and the seconds since then."""
 
 
-def _plant(specimen: Specimen, spoil: Spoil) -> Planted | None:
+def _plant(specimen: Specimen, spoil: Spoil, textured: bool = False) -> Planted | None:
     start = onset(specimen)
-    if specimen.duration < _SHORTEST_SECONDS or not (track := _pick_thing(specimen, start)):
+    if specimen.duration < _SHORTEST_SECONDS or not (track := _pick_thing(specimen, start, textured)):
         return None
     spoiled = [
         spoil(frame, thing, track[0], count / specimen.fps)
@@ -46,7 +54,7 @@ def _plant(specimen: Specimen, spoil: Spoil) -> Planted | None:
     return Planted([*specimen.frames[:start], *spoiled, *specimen.frames[start + len(track) :]], start / specimen.fps)
 
 
-def _pick_thing(specimen: Specimen, start: int) -> list[Thing]:
+def _pick_thing(specimen: Specimen, start: int, textured: bool) -> list[Thing]:
     """Where it is in each frame from the onset until it leaves. It stays clear of the edges and the case's target."""
     scale = _SEARCH_HEIGHT / specimen.frames[0].shape[0]
     small = [cv2.resize(frame, None, None, scale, scale, cv2.INTER_AREA) for frame in specimen.frames[start:]]
@@ -56,10 +64,14 @@ def _pick_thing(specimen: Specimen, start: int) -> list[Thing]:
         (x, y), radius = thing
         if left - radius < x < right + radius and top - radius < y < bottom + radius:
             continue
+        if _distinctness(small[0], thing) < _LEAST_DISTINCTNESS:
+            continue
+        if textured and not _on_texture(small[0], thing):
+            continue
         early = list(_track(small[:watched], thing))
         looks = [_cut_out(frame, seen).astype(np.float32) for frame, seen in zip(small, early, strict=False)]
         likeness = min(cv2.matchTemplate(look, looks[0], cv2.TM_CCOEFF_NORMED).item() for look in looks)
-        clear = all(min(*seen.centre, *((width, height) - seen.centre)) > 1.5 * radius for seen in early)
+        clear = all(min(*seen.centre, *((width, height) - seen.centre)) > _CLEARANCE * height for seen in early)
         if clear and likeness > _LEAST_LIKENESS:
             return [Thing(seen.centre / scale, radius / scale) for seen in _track(small, thing)]
     return []
@@ -73,8 +85,9 @@ def _striking_things(frame: Image) -> Iterator[Thing]:
         ways = [1.3 * radius * np.array([math.cos(turn), math.sin(turn)]) for turn in np.arange(8) * math.pi / 4]
         gaps = [cv2.absdiff(soft, np.roll(soft, way.round().astype(int), (0, 1))).max(axis=-1) for way in ways]
         contrasts.append(np.sort(gaps, axis=0)[1])
-    contrast = np.array(contrasts)
-    for _ in range(30):
+    _, kinds, counts = np.unique(cv2.blur(frame, (7, 7)) // 40 @ (49, 7, 1), return_inverse=True, return_counts=True)
+    contrast = np.array(contrasts) * (1 - 0.7 * np.minimum(counts[kinds] / kinds.size / _COMMON, 1))
+    for _ in range(80):
         size, y, x = np.unravel_index(contrast.argmax(), contrast.shape)
         if contrast[size, y, x] < _LEAST_CONTRAST:
             return
@@ -83,12 +96,25 @@ def _striking_things(frame: Image) -> Iterator[Thing]:
             cv2.circle(plane, (int(x), int(y)), round(radii[size]), 0, -1)
 
 
+def _distinctness(frame: Image, thing: Thing) -> float:
+    """Grey levels from its colours to any left near it once it is erased: low for a piece of something larger."""
+    own = _cut_out(frame, thing, 0.6).reshape(-1, 1, 3)[::5].astype(np.int16)
+    left = _cut_out(_erase(frame, thing), thing, 3)[::2, ::2].reshape(-1, 3)
+    return float(np.abs(own - left).max(axis=-1).min(axis=1).mean())
+
+
+def _on_texture(frame: Image, thing: Thing) -> bool:
+    """A plain surface looks the same however it bends."""
+    around = cv2.cvtColor(_cut_out(frame, Thing(thing.centre, 0.15 * len(frame))), cv2.COLOR_RGB2GRAY)
+    return bool(np.median(cv2.cornerMinEigenVal(around, 5)) > _LEAST_CORNER)
+
+
 def _track(frames: list[Image], thing: Thing) -> Iterator[Thing]:
     """By Lucas-Kanade, and at its last speed once it is at the edge, until it is wholly outside."""
     yield thing
     size, speed = np.array(frames[0].shape[1::-1]), np.zeros(2)
     grid = np.array([(x, y) for x in (-0.5, 0, 0.5) for y in (-0.5, 0, 0.5)]) * thing.radius
-    for frame, following in zip(frames, frames[1:], strict=False):
+    for frame, following in pairwise(frames):
         if (clearance := min(*thing.centre, *(size - thing.centre))) < -2 * thing.radius:
             return
         points = (thing.centre + grid).astype(np.float32)
@@ -154,7 +180,7 @@ def doubled_object(specimen: Specimen, strength: float) -> Planted | None:
     """A copy stands beside it, more solid for a stronger fault."""
 
     def double(frame: Image, thing: Thing, first: Thing, _: float) -> Image:
-        beside = Thing(thing.centre + first.moved(3, frame).centre - first.centre, thing.radius)
+        beside = Thing(thing.centre + first.moved(5, frame).centre - first.centre, thing.radius)
         return _paste(frame, _cut_out(frame, thing), beside, 0.5 + 0.5 * strength)
 
     return _plant(specimen, double)
@@ -181,12 +207,12 @@ def teleporting_object(specimen: Specimen, strength: float) -> Planted | None:
 
 
 def wobbling_object(specimen: Specimen, strength: float) -> Planted | None:
-    """It and what is around it sway like jelly."""
+    """It and what is around it sway like jelly, over a wider area for a stronger fault."""
 
     def wobble(frame: Image, thing: Thing, _: Thing, seconds: float) -> Image:
         y, x = np.indices(frame.shape[:2], np.float32)
         across, down = (x - float(thing.centre[0])) / len(frame), (y - float(thing.centre[1])) / len(frame)
-        reach = (0.008 + 0.014 * strength) * len(frame) * np.exp(-(((across**2 + down**2) / 0.2**2) ** 2))
+        reach = 0.014 * len(frame) * np.exp(-(((across**2 + down**2) / (0.15 + 0.2 * strength) ** 2) ** 2))
         sway = reach * math.sin(2 * math.pi * 1.7 * seconds)
         bent: Image = cv2.remap(
             frame,
@@ -198,7 +224,7 @@ def wobbling_object(specimen: Specimen, strength: float) -> Planted | None:
         )
         return bent
 
-    return _plant(specimen, wobble)
+    return _plant(specimen, wobble, textured=True)
 
 
 OBJECT_FAULTS: dict[str, Fault] = {

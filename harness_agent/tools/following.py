@@ -15,6 +15,8 @@ SHRINK = 2
 """Things are followed at this fraction of the working size, which also averages grain away."""
 VISIBLE_CHANGE = 18.0
 """Grey levels in any one channel. Compression and errors of flow stay below it."""
+_LONGEST_STEP = 0.15
+"""Seconds, unless repeats are skipped."""
 _SEARCH_POINTS = 16
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -40,6 +42,10 @@ class Film:
 
     def at(self, time: float) -> int:
         return int(np.abs(self.times - time).argmin())
+
+    def held(self, position: int) -> float:
+        """For how many seconds the frames that are skipped after a position only repeat it."""
+        return max(float(np.ptp(self.times[position : position + 2])) - _LONGEST_STEP, 0)
 
     def motion(self, start: int, end: int) -> Array:
         """The flow from one position in the film to the one before or after."""
@@ -80,10 +86,31 @@ def film_of(bench: Workbench) -> Film:
     for index in flow.indices:
         frames.append(cv2.resize(bench.clip.frames[index], None, None, 1 / SHRINK, 1 / SHRINK, cv2.INTER_AREA))
     for step in range(len(flow)):
-        forward = np.ascontiguousarray(flow[step].flow) / SHRINK
+        forward = _repaired(np.ascontiguousarray(flow[step].flow) / SHRINK, frames[step], frames[step + 1])
         origins = pixel_grid(*forward.shape[1::-1]) - forward * (SHRINK / CELL)
         motions.append(np.array([forward, -sample(forward, origins)]))
     return Film(flow.indices, flow.times, flow.confidence, frames, motions)
+
+
+def _repaired(moves: Array, first: Image, second: Image) -> Array:
+    """Flow slips by a whole period on rows of windows. Where one homography fits far better, it takes over."""
+    size = first.shape[1::-1]
+
+    def misfit(field: Array) -> Array:
+        gap = cv2.absdiff(first, sample(second, pixel_grid(*size) + cv2.resize(field, size)))
+        gap = cv2.resize(cv2.cvtColor(gap, cv2.COLOR_RGB2GRAY), moves.shape[1::-1], interpolation=cv2.INTER_AREA)
+        smooth: Array = cv2.blur(gap, (5, 5))
+        return smooth
+
+    cells = (pixel_grid(*moves.shape[1::-1]) + 0.5) * (CELL / SHRINK) - 0.5
+    if not (doubtful := ((own := misfit(moves)) > VISIBLE_CHANGE / 2) & in_frame(cells + moves, size, 2)).any():
+        return moves
+    here, there = (thinned(points.reshape(-1, 2), 80) for points in (cells, cells + moves))
+    homography, _ = cv2.findHomography(here, there, cv2.RHO, 0.5, maxIters=100)
+    if homography is None:
+        return moves
+    planar = cv2.perspectiveTransform(cells, homography) - cells
+    return np.where((doubtful & (misfit(planar) < 0.6 * own))[..., None], planar, moves)
 
 
 def sample(image: Array, points: Array) -> Array:
@@ -109,6 +136,12 @@ def in_frame(points: Array, size: tuple[int, int], margin: float = 0) -> Array:
 def thinned(items: Array, most: int) -> Array:
     """At most so many, evenly spread. A fixed stride would pick columns out of a rectangle."""
     return items if len(items) <= most else items[(np.arange(most) * _GOLDEN % 1 * len(items)).astype(int)]
+
+
+def window_around(points: Array, frame: Image, margin: int) -> tuple[slice, slice]:
+    inside = np.clip(points, 0, np.array(frame.shape[1::-1]) - 1).astype(int)
+    (left, top), (right, bottom) = np.maximum(inside.min(axis=0) - margin, 0), inside.max(axis=0) + margin + 1
+    return slice(top, bottom), slice(left, right)
 
 
 @dataclass(frozen=True)

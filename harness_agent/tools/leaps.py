@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -9,8 +10,17 @@ import numpy as np
 
 from harness_agent.arrays import Array, Box, Span
 from harness_agent.tools.flow import CELL, pixel_grid
-from harness_agent.tools.following import SHRINK, Film, difference, film_of, follow, in_frame, sample, thinned
-from harness_agent.tools.patches import lost_patches, out_of_place, standing_out, window_around
+from harness_agent.tools.following import (
+    SHRINK,
+    Film,
+    difference,
+    film_of,
+    follow,
+    in_frame,
+    sample,
+    thinned,
+)
+from harness_agent.tools.patches import lost_patches, standing_out, stirred
 from harness_agent.tools.workbench import Workbench
 
 _LEAST_PIXELS = 2.5
@@ -18,7 +28,7 @@ _LEAST_PIXELS = 2.5
 _LEAST_AREA = 12
 _LEAST_THICKNESS = 2.0
 _NEIGHBOURHOOD = 4
-_SPIKE = 1.5
+_SPIKE = 1.1
 """How many times more of its neighbourhood must change in a leap than in the steps beside it."""
 _AROUND = 2
 """Steps that are compared on each side."""
@@ -84,18 +94,11 @@ def _vacated(film: Film, step: int, points: Array) -> Array:
     return difference(sample(film.frames[step], points).astype(np.float32), later)
 
 
-def _stirred(film: Film, step: int, points: Array) -> int:
-    """How many pixels around some points change in one step, beyond the motion of the picture."""
-    window = window_around(points, film.frames[step], _NEIGHBOURHOOD)
-    later = sample(film.frames[step + 1], pixel_grid(*film.size)[window] + film.drift(step, step + 1))
-    return int(out_of_place(film.frames[step][window], later).sum())
-
-
 def _examine(film: Film, start: int, points: Array) -> Leap | None:
     if not 0 < start < len(film) - 2:
         return None
-    stirred = [_stirred(film, step, points) for step in (start - 1, start, start + 1)]
-    if stirred[1] <= _SPIKE * max(stirred[0], stirred[2]):
+    stirring = [stirred(film, step, points, _NEIGHBOURHOOD).sum() for step in (start - 1, start, start + 1)]
+    if stirring[1] <= _SPIKE * max(stirring[0], stirring[2]):
         return None
     # Otherwise it is a piece of background, which turns up again where a moving thing was.
     if standing_out(film.frames[start], points) < standing_out(
@@ -135,6 +138,6 @@ def _examine(film: Film, start: int, points: Array) -> Leap | None:
 
 def _travel(film: Film, points: Array, positions: list[int]) -> Array:
     """For each step of a trail, how far it goes against the picture as a whole."""
-    drifts = [film.drift(*pair) for pair in zip(positions, positions[1:], strict=False)]
+    drifts = [film.drift(*pair) for pair in pairwise(positions)]
     lengths: Array = np.hypot(*(np.median(np.diff(points, axis=0), axis=1) - drifts).T)
     return lengths

@@ -9,7 +9,17 @@ import numpy as np
 
 from harness_agent.arrays import Array, Image
 from harness_agent.tools.flow import pixel_grid
-from harness_agent.tools.following import VISIBLE_CHANGE, Film, difference, film_of, in_frame, sample, thinned
+from harness_agent.tools.following import (
+    VISIBLE_CHANGE,
+    Film,
+    difference,
+    film_of,
+    in_frame,
+    sample,
+    thinned,
+    window_around,
+)
+from harness_agent.tools.palette import foreign
 from harness_agent.tools.workbench import Workbench
 
 _FADE_SECONDS = 0.5
@@ -21,6 +31,8 @@ _THINNEST = 1.5
 """Pixels. Anything thinner is an edge that moved."""
 _LEAST_ISOLATION = 0.55
 _PER_PAIR = 4
+_CLUTTER = 200
+"""Lost pixels in one pair of frames."""
 _MOST_POINTS = 120
 _SPECK, _GAP = np.ones((2, 2), np.uint8), np.ones((5, 5), np.uint8)
 
@@ -66,13 +78,22 @@ def lost_patches(bench: Workbench) -> Patches:
 
 
 def _lost(film: Film, start: int, end: int) -> Iterator[Patch]:
-    grid = pixel_grid(*film.size)
-    targets = grid + cv2.resize(film.motion_over(start, end), film.size)
+    targets = pixel_grid(*film.size) + cv2.resize(film.motion_over(start, end), film.size)
     frame, later = film.frames[start], sample(film.frames[end], targets)
-    lost = cv2.erode(out_of_place(frame, later), _SPECK)
+    lost = cv2.erode(_out_of_place(frame, later), _SPECK)
     if not cv2.countNonZero(lost):
         return
     lost = cv2.dilate(lost, _SPECK, anchor=(0, 0)) & in_frame(targets, film.size)
+    masks = [lost]
+    if cv2.countNonZero(lost) > _CLUTTER:  # A thing may then merge with others, and only its colours set it apart.
+        masks.append(lost & foreign(frame, film.frames[end]))
+    for mask in masks:
+        yield from _patches_in(mask, frame, later, targets, (start, end))
+
+
+def _patches_in(lost: Array, frame: Image, later: Image, targets: Array, pair: tuple[int, int]) -> Iterator[Patch]:
+    size = frame.shape[1], frame.shape[0]
+    grid = pixel_grid(*size)
     outlines = cv2.findContours(cv2.dilate(lost, _GAP), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     for outline in sorted(outlines, key=cv2.contourArea, reverse=True)[:_PER_PAIR]:
         left, top, width, height = cv2.boundingRect(outline)
@@ -90,10 +111,9 @@ def _lost(film: Film, start: int, end: int) -> Iterator[Patch]:
         if (isolation := 1 - cv2.mean(change, cv2.dilate(shape, _GAP) - shape)[0] / contrast) < _LEAST_ISOLATION:
             continue
         here, there = grid[window][shape > 0], targets[window][shape > 0]
-        touching = ~(in_frame(here, film.size, 1) & in_frame(there, film.size, 1))
+        touching = ~(in_frame(here, size, 1) & in_frame(there, size, 1))
         yield Patch(
-            start,
-            end,
+            *pair,
             points=thinned(grid[window][inside > 0], _MOST_POINTS),
             outlined=thinned(here, _MOST_POINTS // 2),
             shift=(there - here).mean(axis=0),
@@ -105,7 +125,7 @@ def _lost(film: Film, start: int, end: int) -> Iterator[Patch]:
         )
 
 
-def out_of_place(frame: Image, other: Image) -> Array:
+def _out_of_place(frame: Image, other: Image) -> Array:
     """Pixels whose colour is not even among their neighbours' in the other frame, which forgives misalignment."""
     gap = cv2.max(cv2.subtract(frame, cv2.dilate(other, None)), cv2.subtract(cv2.erode(other, None), frame))
     red, green, blue = cv2.split(gap)
@@ -113,10 +133,11 @@ def out_of_place(frame: Image, other: Image) -> Array:
     return visible
 
 
-def window_around(points: Array, frame: Image, margin: int) -> tuple[slice, slice]:
-    inside = np.clip(points, 0, np.array(frame.shape[1::-1]) - 1).astype(int)
-    (left, top), (right, bottom) = np.maximum(inside.min(axis=0) - margin, 0), inside.max(axis=0) + margin + 1
-    return slice(top, bottom), slice(left, right)
+def stirred(film: Film, step: int, points: Array, margin: int) -> Array:
+    """Which pixels around some points change in one step, beyond the motion of the picture as a whole."""
+    window = window_around(points, film.frames[step], margin)
+    later = sample(film.frames[step + 1], pixel_grid(*film.size)[window] + film.drift(step, step + 1))
+    return _out_of_place(film.frames[step][window], later)
 
 
 def standing_out(frame: Image, points: Array) -> float:

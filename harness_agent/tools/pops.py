@@ -14,20 +14,29 @@ import numpy as np
 from harness_agent.arrays import Array, Box, Image, Span
 from harness_agent.tools.boxes import area, intersection
 from harness_agent.tools.flow import pixel_grid
-from harness_agent.tools.following import VISIBLE_CHANGE, Film, Trail, difference, film_of, follow, sample, thinned
-from harness_agent.tools.patches import Patch, lost_patches, standing_out, window_around
+from harness_agent.tools.following import (
+    VISIBLE_CHANGE,
+    Film,
+    Trail,
+    difference,
+    film_of,
+    follow,
+    sample,
+    window_around,
+)
+from harness_agent.tools.hiding import went_out_of_sight
+from harness_agent.tools.palette import NEARBY, novelty_of
+from harness_agent.tools.patches import Patch, lost_patches, standing_out
 from harness_agent.tools.workbench import Workbench
 
 _SETTLE_SECONDS = 0.3
 """A patch is watched for this long before and after."""
 _LEAST_SETTLED_SECONDS = 0.11
-_NEARBY = 12
-"""Pixels. A thing that is still this close has only moved."""
-_GRAIN = 3.0
-"""Grey levels by which any colour differs from its nearest match."""
 _FULL_THICKNESS = 6.0
-_STEADIEST, _FLOW_NOISE = 0.1, 0.2
+_STEADIEST, _FLOW_UNREST = 0.1, 0.1
 """The unrest that is always allowed for, and the least that following a patch by flow leaves."""
+_VIVID = 35.0
+"""Grey levels. At this novelty, no unrest counts for more than the change itself."""
 
 
 @dataclass(frozen=True)
@@ -92,26 +101,29 @@ def _examine(film: Film, patch: Patch, least_clarity: float) -> Pop | None:
     roundness = min(2 * patch.thickness / np.sqrt(patch.pixels), 1)
     solidity = min(patch.thickness, _FULL_THICKNESS) * roundness * patch.isolation**2 / (1 + patch.at_edge)
     colours = sample(film.frames[patch.start], patch.points)
-    novelty = _novelty(colours, film.frames[patch.end], np.vstack([patch.points, patch.points + patch.shift]))
-    if solidity * novelty / _FLOW_NOISE**2 < least_clarity:
+    novelty = novelty_of(colours, film.frames[patch.end], np.vstack([patch.points, patch.points + patch.shift]))
+    if _clarity(solidity, novelty, _FLOW_UNREST) < least_clarity:
         return None
-    solidity *= _missing(film, patch) ** 2
-    if solidity * novelty / _FLOW_NOISE**2 < least_clarity:
+    if _clarity(solidity := solidity * _missing(film, patch) ** 2, novelty, _FLOW_UNREST) < least_clarity:
         return None
     # The search for a fast thing is costly, and matters only if the flow alone suggests a pop or can't be trusted.
     for search in (True,) if novelty > VISIBLE_CHANGE else (False, True):
         if not (trail := _watch(film, patch, search)) or not (change := _transition(film, trail)):
             return None
         first, last, unrest = change
-        if solidity * novelty / (_STEADIEST + unrest) ** 2 < least_clarity:
+        if _clarity(solidity, novelty, unrest) < least_clarity:
             return None
-    lasting = _novelty(trail.colours[first], film.frames[trail.positions[last]], np.vstack(trail.points[[first, last]]))
-    if (clarity := solidity * min(novelty, lasting) / (_STEADIEST + unrest) ** 2) < least_clarity:
+    for step in (last, min(last + 2, len(trail.positions) - 1)):
+        frame, places = film.frames[trail.positions[step]], np.vstack(trail.points[[first, step]])
+        novelty = min(novelty, novelty_of(trail.colours[first], frame, places))
+    if (clarity := _clarity(solidity, novelty, unrest)) < least_clarity:
+        return None
+    if went_out_of_sight(film, trail, first, last, patch.thickness):
         return None
     early, late = sorted((first, last), key=trail.positions.__getitem__)
     before, after = trail.positions[early], trail.positions[late]
     return Pop(
-        span=(float(film.times[before]), float(film.times[after])),
+        span=(float(film.times[before]) + film.held(before), float(film.times[after])),
         frames=(film.indices[before], film.indices[after]),
         boxes=(film.box_of(trail.points[early]), film.box_of(trail.points[late])),
         size=float(patch.pixels / np.prod(film.size)),
@@ -126,17 +138,15 @@ def _examine(film: Film, patch: Patch, least_clarity: float) -> Pop | None:
     )
 
 
-def _novelty(colours: Array, frame: Image, places: Array) -> float:
-    """Grey levels from some colours to the closest that a frame has near some places."""
-    palette = thinned(frame[window_around(places, frame, _NEARBY)].reshape(-1, 3), 1000).T.astype(np.int16, order="C")
-    red, green, blue = np.abs(palette[:, None] - thinned(colours, 24).T.astype(np.int16)[..., None], order="C")
-    return _GRAIN + float(np.maximum(np.maximum(red, green), blue).min(axis=1).mean())
+def _clarity(solidity: float, novelty: float, unrest: float) -> float:
+    """A thing of a colour all its own is plainly gone, however restless its surroundings are."""
+    return solidity * novelty / (_STEADIEST + min(unrest, _VIVID / novelty)) ** 2
 
 
 def _missing(film: Film, patch: Patch) -> float:
     """How badly the patch fits the best place nearby, as a share of how badly it fits where the flow takes it."""
     colours, other = sample(film.frames[patch.start], patch.outlined), film.frames[patch.end]
-    offsets = pixel_grid(2 * _NEARBY + 1, 2 * _NEARBY + 1).reshape(-1, 1, 2) - _NEARBY
+    offsets = pixel_grid(2 * NEARBY + 1, 2 * NEARBY + 1).reshape(-1, 1, 2) - NEARBY
     seen = sample(other, offsets + (patch.outlined + patch.shift))
     red, green, blue = cv2.split(cv2.absdiff(seen, np.broadcast_to(colours, seen.shape)))
     misfits = cv2.max(cv2.max(red, green), blue).mean(axis=1)
@@ -162,12 +172,14 @@ def _transition(film: Film, trail: Trail) -> tuple[int, int, float] | None:
         return None
     first = int(np.flatnonzero(progress[: np.argmax(progress > 0.5)] < 0.1)[-1])
     last = first + int(np.argmax(progress[first:] > 0.85))
-    times = film.times[trail.positions]
-    if min(abs(times[first] - times[0]), abs(times[-1] - times[last])) < _LEAST_SETTLED_SECONDS:
-        return None
+    for edge, end in ((first, 0), (last, -1)):
+        settled = abs(film.times[trail.positions[edge]] - film.times[trail.positions[end]])
+        settled += film.held(trail.positions[edge])
+        if settled <= (_LEAST_SETTLED_SECONDS if 0 < trail.positions[end] < len(film) - 1 else 0):
+            return None
     misfit = np.sqrt(((moved - progress[:, None, None] * moved[-1]) ** 2).sum(axis=-1) / power).max(axis=0)
     steps = difference(moved[1:], moved[:-1]).mean(axis=1)
-    beyond = max(*steps[max(first - 2, 0) : first], *steps[last : last + 2])
+    beyond = max([*steps[max(first - 2, 0) : first], *steps[last : last + 2]], default=0)
     return first, last, float(np.median(misfit) + beyond / (difference(moved[first], moved[last]).mean() + 1))
 
 

@@ -76,6 +76,8 @@ class Wobble:
     amounts: Array
     """At each time, the most bending that any surface has lately done and undone, in frame diagonals."""
     boxes: list[Box]
+    overall: Array
+    """At each time, the same on average over the frame."""
     confidence: float
 
     def summary(self) -> dict[str, Any]:
@@ -85,7 +87,7 @@ class Wobble:
 def surface_wobble(bench: Workbench) -> Wobble:
     """Bending that comes and goes in surfaces whose texture the flow follows all the while."""
     flow, film = bench.call(optical_flow), bench.call(film_of)
-    amounts, boxes, history = [], [], np.zeros(1, np.float32)
+    amounts, boxes, overall, history = [], [], [], np.zeros(1, np.float32)
     bodies = _moving_bodies(film, bench.call(lost_patches).patches)
     for number, seconds in enumerate(np.diff(film.times)):
         step = flow[number]
@@ -98,10 +100,11 @@ def surface_wobble(bench: Workbench) -> Wobble:
         undone = cv2.medianBlur(history[..., 2] - np.hypot(history[..., 0], history[..., 1]), 5)
         _, most, _, (x, y) = cv2.minMaxLoc(cv2.blur(undone, (2 * _REACH + 1,) * 2, borderType=cv2.BORDER_CONSTANT))
         rows, columns = undone.shape
+        overall.append(undone.mean() / np.hypot(*film.size))
         amounts.append(most / np.hypot(*film.size))
         boxes.append(((x - _REACH) / columns, (y - _REACH) / rows, (x + _REACH + 1) / columns, (y + _REACH + 1) / rows))
         history = sample(history, pixel_grid(columns, rows) + film.motion(number + 1, number) * (SHRINK / CELL))
-    return Wobble(film.times[1:], np.array(amounts), boxes, film.confidence)
+    return Wobble(film.times[1:], np.array(amounts), boxes, np.array(overall), film.confidence)
 
 
 def _bend(moves: Array, gradient: Array) -> Array:

@@ -19,6 +19,8 @@ _MIDDLE = 0.7
 _LOST_SHARE = 0.7
 _SWIFT_SECONDS = 0.25
 """An edge that passes over a point changes it within this time."""
+_SAME_PATTERN = 0.5
+"""A correlation."""
 _SURE = 0.9
 _SAME_PLACE = 0.3
 
@@ -61,8 +63,12 @@ def track_box(bench: Workbench, box: Box) -> Track:
     boxes = np.hstack([centres - (opposite - corner) / 2, centres + (opposite - corner) / 2]) / np.tile(film.size, 2)
     outside = ~in_frame(places, film.size)
     change = difference(seen, seen[0])
+    # Light and colour drift, so a thing whose pattern is still there is not lost.
+    patterns = (seen - seen.mean(axis=1, keepdims=True)).reshape(len(seen), -1)
+    patterns /= np.linalg.norm(patterns, axis=1, keepdims=True) + 1
+    recognised = (patterns @ patterns[0] > _SAME_PATTERN) & (outside.mean(axis=1) < _LOST_SHARE)
     gone = outside | (change > VISIBLE_CHANGE)
-    if not len(there := np.flatnonzero(gone.mean(axis=1) < _LOST_SHARE)) or there[-1] == len(film) - 1:
+    if not len(there := np.flatnonzero(recognised | (gone.mean(axis=1) < _LOST_SHARE))) or there[-1] == len(film) - 1:
         return Track(None, 0.0, 0.0, 0.0, film.times, boxes, film.confidence)
     position = int(there[-1]) + 1
     judged = film.at(film.times[position] + 2 * _SWIFT_SECONDS)

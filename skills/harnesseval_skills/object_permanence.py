@@ -31,7 +31,8 @@ from harnesseval_skills.incidents import Incident, findings_from, graded
 
 _ASKS_FOR_A_POP = re.compile(
     r"\b(vanish|disappear|appear|remove|erase|dissolve|extinguish|ignite|burst|light (up|the)|blow out|put out"
-    r"|(turn|switch)\w* (on|off)|(turn|switch)\w* (\w+ ){1,4}(on|off)\b(?! (the|its|a)\b)|change\w* (\w+ ){0,4}colou?r)",
+    r"|(turn|switch)\w* (on|off)|(turn|switch)\w* (\w+ ){1,4}(on|off)\b(?! (the|its|a)\b)"
+    r"|change\w* (\w+ ){0,4}colou?r)",
     re.IGNORECASE,
 )
 _WORDING = {

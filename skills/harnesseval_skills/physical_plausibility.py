@@ -23,7 +23,7 @@ from harness_agent.tools.rigidity import scene_strain, surface_wobble
 from harnesseval_skills.incidents import Incident, findings_from, graded
 
 _SOFT = re.compile(
-    r"\b(flag|banner|cloth|curtain|sail|rope|jelly|hair|water|wave|ripple|liquid|flame|fire|smoke|steam|wind|airflow)s?\b",
+    r"\b(flag|banner|cloth|curtain|sail|rope|jelly|hair|water|wave|ripple|liquid|wind|airflow)s?\b",
     re.IGNORECASE,
 )
 _TOO_SHORT = Abstention("It takes three frames to compare one motion with the next.")
@@ -35,8 +35,8 @@ class PlausibilityParams(Params):
     molten_strain: float = Field(0.016, description="diagonals a second; walls visibly slide against each other")
     steady_wobble: float = Field(0.0005, ge=0, description="diagonals; the flow's own jitter")
     clear_wobble: float = Field(0.001, gt=0, description="diagonals; parallax that reverses stays below it")
-    half_cost_wobble: float = Field(0.006, gt=0, description="diagonals; a wall that sways like jelly")
-    soft_allowance: float = Field(3, ge=1, description="ratio; where the case names cloth, water or fire, which sway")
+    half_cost_wobble: float = Field(0.001, gt=0, description="diagonals, over the frame; most of it is jelly")
+    soft_allowance: float = Field(3, ge=1, description="ratio; where the case names cloth or water, which sway")
     wobble_lag: float = Field(0.25, ge=0, description="seconds; a bend shows as a wobble only once it turns back")
     faint_cost: float = Field(0.1, ge=0, le=1, description="share; the most that a wobble too faint to name costs")
     least_cost: float = Field(0.25, ge=0, le=1, description="share; any plain breach of physics costs this much")
@@ -54,9 +54,7 @@ class PhysicalPlausibility(Skill[PlausibilityParams]):
     def decompose(self, case: Case) -> list[Question]:
         solid = listing((name for name in case.anchors if not _SOFT.search(name)), "the solid things")
         mover = case.expected.target_entity or "a thing"
-        process = case.expected.offscreen_evolution_spec
-        described = " ".join([case.action.text, case.expected.target_entity, process.target_process if process else ""])
-        soft = sorted({word.lower() for word in _SOFT.findall(described)})
+        soft = sorted({word.lower() for word in _SOFT.findall(f"{case.action.text} {case.expected.target_entity}")})
         aside = f", the {listing(soft)} aside" if soft else ""
         return [
             Question(id="scene", text=f"Do {solid} hold together as one rigid scene while the view moves?"),
@@ -78,7 +76,7 @@ class PhysicalPlausibility(Skill[PlausibilityParams]):
         values = np.array([ramp(error, self.params.molten_strain, self.params.rigid_strain) for error in strain.errors])
         start, end = strain.spans[strain.errors.argmax()]
         reasoning = (
-            f"Tracked points stray from any rigid scene by {strain.errors.mean():.2%} of the frame's diagonal a second, "
+            f"Tracked points stray from any rigid scene by {strain.errors.mean():.2%} of the diagonal a second, "
             f"and most, by {strain.errors.max():.2%}, from {start:.1f} s to {end:.1f} s."
         )
         frames = [Sighting(ctx.clip.index_at(time), "An end of the least rigid stretch.") for time in (start, end)]
@@ -100,16 +98,17 @@ class PhysicalPlausibility(Skill[PlausibilityParams]):
             return Finding(
                 value, confidence, f"No textured surface bends to and fro by over {amount:.2%} of the diagonal."
             )
-        peak, first = int(amounts.argmax()), int(np.argmax(amounts > max(params.clear_wobble, amount / 3)))
-        calm = np.flatnonzero(amounts[:first] < max(params.steady_wobble, amount / 6))
+        peak, strong = int(amounts.argmax()), np.flatnonzero(amounts >= max(params.clear_wobble, amounts.max() / 3))
+        first = int(strong[0]) if len(strong) else peak
+        calm = np.flatnonzero(amounts[:first] < amounts[first] / 2)
         start = max(float(wobble.times[calm[-1]]) - params.wobble_lag, 0) if len(calm) else 0.0
-        span = (start, float(wobble.times[np.flatnonzero(amounts >= amount / 2)[-1]]))
+        span = (start, float(wobble.times[strong.max(initial=peak)]))
         reasoning = (
             f"From {span[0]:.1f} s to {span[1]:.1f} s, a surface keeps its texture but bends to and fro, by "
             f"{amount:.2%} of the frame's diagonal on average."
         )
         seen = Sighting(ctx.clip.index_at(wobble.times[peak]), "Where it wobbles most.", [wobble.boxes[peak]])
-        value = 1 - graded(amount, params.least_cost, params.half_cost_wobble)
+        value = 1 - graded(float(np.sort(wobble.overall)[-5:].mean()), params.least_cost, params.half_cost_wobble)
         return Finding(value, confidence, reasoning, [seen], "wobbling_object", span, {"wobble": amount})
 
     def leaps(self, question: Question, ctx: Context) -> Answer:
