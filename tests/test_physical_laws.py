@@ -117,3 +117,10 @@ def test_the_tracker_follows_the_true_path_to_a_fraction_of_a_pixel(real_data, e
     tracks = Workbench(clip, clip.frames[0], [], evaluator.models).call(moving_bodies, 1)
     heights, y = truth[tracks.indices], tracks.bodies[0].places[:, 1]
     assert np.std(y - np.polyval(np.polyfit(heights, y, 1), heights)) < 0.2
+
+
+def test_the_period_is_found_among_sixty_swings():
+    time = np.linspace(0, 1, 2000)
+    places = np.column_stack([0 * time, np.cos(2 * np.pi * 60.4 * time)])
+    fit = RULES[Law.SPRING].fit(Paths(time, places, np.ones(len(time)), 0.1))
+    assert np.abs(fit.measured - fit.curve.at(time)).max() < 0.005

@@ -79,7 +79,9 @@ def moving_bodies(bench: Workbench, count: int) -> Bodies:
     views = Spool()
     for index in indices:
         views.append(cv2.GaussianBlur(steady.view(index), (3, 3), 0.7))
-    seeds = np.unique(np.linspace(0, len(indices) - 1, _SEED_FRAMES).round().astype(int))
+    # Evenly spaced frames could all catch an oscillation at one phase.
+    spacing = np.cumsum([0, *np.random.default_rng(0).uniform(0.6, 1.4, _SEED_FRAMES - 1)])
+    seeds = np.unique(np.round(spacing / spacing[-1] * (len(indices) - 1)).astype(int))
     unswept = cv2.distanceTransform((~change.swept).astype(np.uint8), cv2.DIST_L2, 3)
     found: list[tuple[float, Body]] = []
     tries = 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from harness_agent.arrays import Array, Box, Image, Spool
 from harness_agent.tools.align import align_initial_image
-from harness_agent.tools.steady import relight, steadied
+from harness_agent.tools.steady import RATE, relight, steadied
 from harness_agent.tools.workbench import Workbench
 
 _CONTRAST = 20
@@ -89,7 +89,11 @@ class Change:
     def onset(self, region: Array) -> float:
         """The last time before a tenth of the change in a region had happened."""
         area = self.area_in(region)
-        return float(self.times[max(int(np.argmax(area > area.max() / 10)) - 1, 0)])
+        return self.just_before(int(np.argmax(area > area.max() / 10)))
+
+    def just_before(self, sample: int) -> float:
+        """When the step to a sample began. A held picture is sampled once, so the sample before may be long past."""
+        return float(max(self.times[max(sample - 1, 0)], self.times[sample] - 1 / RATE))
 
     def series(self) -> dict[str, Array]:
         """The changed area through time, thinned for a plot."""

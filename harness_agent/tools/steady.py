@@ -1,5 +1,6 @@
 """Holding a nearly fixed camera's picture still, in place and in brightness."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from harness_agent.arrays import Array, Image
 from harness_agent.clip import Clip
 from harness_agent.tools.workbench import Workbench
 
-_RATE = 8.0
+RATE = 8.0
 """Frames a second: the lowest rate that a rollout may have, so that every rate is sampled alike."""
 _TILE = 16
 _LEAST_TILES, _LEAST_COLUMNS, _LEAST_ROWS = 12, 0.55, 0.35
@@ -40,7 +41,10 @@ class Steadied:
 
     def view(self, index: int) -> Image:
         """Any frame, laid over the first and in its light. What has left the picture is filled from the first."""
-        warp = np.array([np.interp(index, self.indices, entry) for entry in self.warps.reshape(-1, 6).T])
+        around = slice(before := bisect_right(self.indices, index) - 1, before + 2)
+        warp = np.array(
+            [np.interp(index, self.indices[around], entry) for entry in self.warps[around].reshape(-1, 6).T]
+        )
         return relight(self.clip.frames[index], self.clip.frames[0], warp.reshape(2, 3))
 
     @property
@@ -55,7 +59,7 @@ class Steadied:
 def steadied(bench: Workbench) -> Steadied:
     """The shift, turn and zoom that lay each sampled frame over the first."""
     clip = bench.clip
-    indices, first = clip.sample(_RATE * (2 if bench.closer else 1)), _smooth(clip.gray(0))
+    indices, first = clip.sample(RATE * (2 if bench.closer else 1)), _smooth(clip.gray(0))
     corners = cv2.goodFeaturesToTrack(first, 120, 0.01, 10)
     warps, agreeing = [_STILL], [1.0]
     for index in indices[1:]:

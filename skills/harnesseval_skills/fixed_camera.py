@@ -18,7 +18,7 @@ from harnesseval_skills.commands import read_route
 class FixedCameraParams(Params):
     still_shift: float = Field(0.008, description="frame diagonals; a viewer doesn't notice less camera motion")
     moved_shift: float = Field(0.025, description="frame diagonals; the camera has plainly moved")
-    moved_credit: float = Field(0.2, description="score; acting with a moving camera still beats not acting")
+    moved_credit: float = Field(0.15, description="score; acting with a moving camera still beats not acting")
     gone_shift: float = Field(0.2, description="frame diagonals; the view has left, and nothing can be compared")
     local_area: float = Field(0.25, description="share of the frame; an arm reaching in from the edge changes less")
     whole_area: float = Field(0.55, description="share of the frame; this much change is another scene")
@@ -136,6 +136,6 @@ class FixedCameraSkill(Skill[Thresholds]):
                 Sighting(change.indices[worst], "After the step.", boxes_of(change.masks[worst])),
             ],
             fault="sudden_change",
-            span=(change.times[before], change.times[worst]),
+            span=(change.just_before(worst), change.times[worst]),
             metrics={"jump": jump},
         )

@@ -15,8 +15,8 @@ class IntentionalParams(FixedCameraParams):
     local_share: float = Field(0.5, description="share of the change in its largest place; a thing and its shadow")
     undone_share: float = Field(0.15, description="share of the peak change left at the end; only traces remain")
     lasting_share: float = Field(0.55, description="share of the peak change left at the end; a hand may withdraw")
-    slight_extra: float = Field(0.15, description="share of the main change's area; shadows and reflections")
-    rival_extra: float = Field(0.8, description="share of the main change's area; a second event as large as the first")
+    slight_extra: float = Field(0.1, description="share of the main change's area; shadows and reflections")
+    rival_extra: float = Field(0.6, description="share of the main change's area; a second event that rivals the first")
 
 
 class IntentionalChange(FixedCameraSkill[IntentionalParams]):

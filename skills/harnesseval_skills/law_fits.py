@@ -151,7 +151,7 @@ def _oscillation(paths: Paths, measured: Array, *traits: Trait) -> Fit:
     even = np.interp(np.linspace(0, 1, len(paths.times)), paths.times, measured[:, 0])
     peak = max(np.abs(np.fft.rfft(even - even.mean(), 8 * len(even))).argmax() / 8, 0.7)
     cycles = (0.2, peak - 0.3, peak, peak + 0.3, 1.5 * peak, 3 * peak + 3)
-    ranges = _RELEASE, cycles, (1e-3, 0.3, 3, 40), (0, 0.01, 0.08)
+    ranges = _RELEASE, cycles, (1e-3, 0.3, 3, 40), (0, 1e-4, 0.08)
     curve = fit_curve(shapes, paths.times, measured, paths.trust, *ranges)
     return _fitted(paths, measured, curve, _rebound(curve.at(paths.times)[:, 0]), *traits)
 
@@ -267,6 +267,6 @@ RULES = {
     Law.INCLINE: Rule(incline, 1, "steady acceleration down a slope, and steady slowing on the level", lands=True),
     Law.SKID: Rule(skid, 1, "steady slowing along a line"),
     Law.CARTS: Rule(carts, 2, "steady speeds before and after one impact"),
-    Law.BLOCKS: Rule(blocks, 2, "steady slowing before and after one impact"),
+    Law.BLOCKS: Rule(blocks, 2, "steady slowing before and after one impact", lands=True),
     Law.DROP_AND_LAUNCH: Rule(drop_and_launch, 2, "two free falls that keep level with each other", lands=True),
 }
