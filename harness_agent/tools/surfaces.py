@@ -9,6 +9,7 @@ import numpy as np
 from harness_agent.arrays import Array, Box
 from harness_agent.tools.features import Features, features_of, frame_features
 from harness_agent.tools.flow import CELL, optical_flow, pixel_grid, to_cells, to_lab
+from harness_agent.tools.shots import shots
 from harness_agent.tools.workbench import Workbench
 
 _GRID = (24, 14)
@@ -33,6 +34,7 @@ def colour_drift(bench: Workbench) -> ColourDrift:
     """How the colours of the same surfaces change since the first frame."""
     flow, size = bench.call(optical_flow), bench.clip.size
     grid = _centres(*_GRID) * size
+    cut_steps = set(np.searchsorted(flow.indices, [cut.index for cut in bench.call(shots).cuts]) - 1)
 
     def colours(position: int, points: Array) -> Array:
         cells = to_cells(bench.clip.frames[flow.indices[position]]).astype(np.float32)
@@ -44,7 +46,7 @@ def colour_drift(bench: Workbench) -> ColourDrift:
         step = flow[number]
         lasting = _at((step.inside & (step.mismatch < _COVERED + step.gradient)).astype(np.float32), points) > 0.5
         kept.append(lasting.mean())
-        if lasting.mean() > 0.5:
+        if lasting.mean() > 0.5 and number not in cut_steps:
             points, origin = flow.carry(points[lasting], number), origin[lasting]
             shifts.append(np.median(colours(number + 1, points) - origin, axis=0))
         else:  # Across a cut, no surface is the same.

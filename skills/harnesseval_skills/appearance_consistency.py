@@ -32,7 +32,7 @@ class AppearanceParams(Params):
     free_change: float = Field(0.04, description="cosine distance; what any motion does to DINOv2 features")
     free_travel: float = Field(0.2, description="cosine distance; what a wholly new view of one place does to them")
     scene: float = Field(0.35, gt=0, description="cosine distance; this much more halves it: another place")
-    free_pose: float = Field(0.35, description="cosine distance; what turning a thing round does to its features")
+    free_pose: float = Field(0.45, description="cosine distance; what tipping a thing over does to its features")
     subject: float = Field(0.25, gt=0, description="cosine distance; this much more halves it: another thing")
 
 

@@ -1,6 +1,7 @@
 """Motion quality: shake, stutter, jumps, and warping that no motion explains."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from harness_agent.arrays import Array
@@ -11,13 +12,17 @@ from harness_agent.tools.smoothness import REGIONS, smoothness
 from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
 from harnesseval_skills.trend import burden, episode
 
+_NEARBY = 5
+"""Pictures on each side."""
+
 
 class MotionParams(Params):
     least_movement: float = Field(0.001, description="share of the frame; a small ball that moves changes more")
     fluent_rate: float = Field(7.8, gt=0, description="different frames a second; 8 read as motion, less some rounding")
     longest_stall: float = Field(1.0, description="seconds; a longer hold is a rest, unless the picture then leaps")
     leap: float = Field(1.1, description="times the change of two steps; a picture that was stuck is catching up")
-    stutter: float = Field(0.17, gt=0, description="share of the time; being stuck for this much halves the score")
+    long_hold: float = Field(0.3, gt=0, description="seconds; time lost in one hold this long counts double")
+    stutter: float = Field(0.2, gt=0, description="share of the time; being stuck for this much halves the score")
     shake: float = Field(0.006, gt=0, description="diagonals a step; straying that halves it: a badly held camera")
     jump: float = Field(0.05, gt=0, description="diagonals; a leap that halves it: the eye loses its place")
     warping: float = Field(0.3, gt=0, description="share of the frame; halves it, well above what occlusion leaves")
@@ -56,9 +61,11 @@ class MotionQuality(Skill[MotionParams]):
         if not len(holds.starts):
             return TOO_SHORT
         lost = self._lost_seconds(holds)
-        showing = np.searchsorted(holds.starts, clip.stamps[:-1], "right") - 1
+        times = clip.stamps[: clip.index_at(holds.seconds.sum())]
+        showing = np.searchsorted(holds.starts, times, "right") - 1
         stuck = (lost / holds.seconds)[showing]
-        start, end = episode(clip.stamps, stuck)
+        start, end = episode(times, stuck)
+        felt = stuck * (1 + lost[showing] / self.params.long_hold)
         worst = int(lost.argmax())
         reasoning = f"The picture never sticks: {len(lost) / holds.seconds.sum():.0f} different frames come a second."
         if lost.any():
@@ -68,13 +75,13 @@ class MotionQuality(Skill[MotionParams]):
             )
         held, freed = (clip.index_at(holds.starts[worst] + wait) for wait in (0, holds.seconds[worst]))
         return Finding(
-            value=tolerated(burden(clip.stamps[:-1], stuck, 2.0), self.params.stutter),
+            value=tolerated(burden(times, felt, 2.0), self.params.stutter),
             confidence=holds.confidence,
             reasoning=reasoning,
             frames=[Sighting(held, "The frame held longest."), Sighting(freed, "The next different frame.")],
             fault="stutter",
             span=(start, end),
-            metrics=plotted(clip.stamps[:-1], stuck=stuck),
+            metrics=plotted(times, stuck=stuck),
         )
 
     def _lost_seconds(self, holds: Holds) -> Array:
@@ -84,7 +91,10 @@ class MotionQuality(Skill[MotionParams]):
         lost = np.where(holds.uneven, holds.seconds - usual, np.minimum(holds.seconds, holds.pace) - fluent)
         resting = holds.uneven & (holds.seconds > self.params.longest_stall)
         stuck = np.where(holds.leap > self.params.leap, 1, holds.in_motion * ~resting)
-        counted: Array = np.maximum(lost, 0).round(3) * stuck
+        lost = np.maximum(lost, 0).round(3)
+        # Beside a hold that is surely stutter, the motion is too broken to show that another is a natural pause.
+        nearby = sliding_window_view(np.pad(stuck * (lost > 0), _NEARBY), 2 * _NEARBY + 1).max(axis=1)
+        counted: Array = lost * np.where(resting, stuck, nearby)
         return counted
 
     def shake(self, question: Question, ctx: Context) -> Answer:
