@@ -93,7 +93,9 @@ class Clip:
                 end += 1
             if start < end and (end == len(self) or change[start:end].max() < _REPEAT_RATIO * change[end]):
                 held[start:end] = self.distance(start - 1, end - 1) < _REPEAT_DRIFT
-            start = end if start < end and held[start] else start + 1
+            # Slow motion may have repeats of its own inside it, but a stretch of mere noise has none.
+            settled = start < end and (held[start] or change[start:end].max() < _CODEC_NOISE)
+            start = end if settled else start + 1
         return held
 
     @cached_property

@@ -17,6 +17,7 @@ from harness_agent.tools.surfaces import colour_drift, recognition, resemblance
 from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
 from harnesseval_skills.trend import onset
 
+_MOST_WITH_START = 20
 _MIDDLE = (0.35, 0.3, 0.65, 0.85)
 """Where a third-person camera keeps what it follows."""
 
@@ -94,10 +95,10 @@ class AppearanceConsistency(Skill[AppearanceParams]):
         clip, params, losses = ctx.clip, self.params, []
         if len(keys := clip.keyframes) < 2:
             return TOO_SHORT
-        start_in_view = True
+        start_in_view, with_start = True, _spread(keys)
         for previous, key in pairwise(keys):
             # Against the start as well, or a scene could change a little at a time.
-            for earlier in dict.fromkeys([previous, 0] if start_in_view else [previous]):
+            for earlier in dict.fromkeys([previous, 0] if start_in_view and key in with_start else [previous]):
                 seen = ctx.call(recognition, earlier, key)
                 enough = bool(seen.in_view.mean() >= params.least_in_view)
                 start_in_view = enough if earlier == 0 else start_in_view
@@ -119,7 +120,7 @@ class AppearanceConsistency(Skill[AppearanceParams]):
 
     def subject(self, question: Question, ctx: Context) -> Answer:
         clip = ctx.clip
-        if len(keys := clip.keyframes) < 2:
+        if len(keys := _spread(clip.keyframes)) < 2:
             return TOO_SHORT
         box, name = _subject_box(ctx)
         followed = ctx.case.third_person and bool(ctx.case.chunks)
@@ -163,6 +164,11 @@ class AppearanceConsistency(Skill[AppearanceParams]):
             span=(began, flow.times[last]),
             metrics=plotted(flow.times, shift_lab=drift.shift),
         )
+
+
+def _spread(keys: list[int]) -> list[int]:
+    """The keyframes to compare with the start. Each is followed all the way from there, so their number is capped."""
+    return [keys[position] for position in np.unique(np.linspace(0, len(keys) - 1, _MOST_WITH_START).astype(int))]
 
 
 def _subject_box(ctx: Context) -> tuple[Box, str]:
