@@ -43,9 +43,9 @@ def walk():
     [
         (PERMANENCE, "vanishing_object", "vanished_object"),
         (PERMANENCE, "fading_object", "vanished_object"),
-        (PERMANENCE, "appearing_object", None),
+        (PERMANENCE, "appearing_object", "appeared_object"),
         (PERMANENCE, "doubled_object", "doubled_object"),
-        (PERMANENCE, "changed_identity", None),
+        (PERMANENCE, "changed_identity", "changed_identity"),
         (PLAUSIBILITY, "teleporting_object", "teleported_object"),
         (PLAUSIBILITY, "wobbling_object", "wobbling_object"),
     ],
@@ -55,7 +55,7 @@ def test_a_stronger_fault_costs_more_and_is_placed(examiner, walk, skill, plante
     weaker, node = (examiner.skill(walk.showing(fault.frames), skill) for fault in (weak, strong))
     assert node.score < weaker.score <= 0.8 * examiner.score(walk, skill)
     finding = node.faults[0]
-    assert named in (None, finding.fault) and finding.span[0] == pytest.approx(strong.time, abs=0.5)
+    assert finding.fault == named and finding.span[0] == pytest.approx(strong.time, abs=0.5)
     assert any(getattr(leaf, "boxes", None) for leaf in finding.evidence)
 
 
@@ -132,7 +132,7 @@ def test_odd_clips_get_a_score(examiner, count, shape, brightest):
     specimen = Specimen(PLAIN, frames, 8, frames[0])
     scores = [skill.score for skill in examiner.root(specimen, PERMANENCE, PLAUSIBILITY).skills]
     assert None not in scores and (count > 2 or scores == [0, 0])
-    assert brightest > 1 or all(fault(specimen, 1) is None for fault in OBJECT_FAULTS.values())
+    assert all((fault(specimen, 1) is None) or count > 3 for fault in OBJECT_FAULTS.values())
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,12 @@
-"""Faults that befall one thing, to plant in any clip: the most striking thing that stays in view is picked."""
+"""Faults that befall one thing, to plant in any clip.
+
+The thing is a prop that is pinned to the scene from the start, so it moves with the camera and its truth is known.
+It is larger for a stronger fault.
+"""
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, product
 
 import cv2
 import numpy as np
@@ -12,219 +15,140 @@ from harness_agent.arrays import Array, Image
 from harness_agent.simulator.faults import Fault, onset
 from harness_agent.simulator.specimen import Planted, Specimen
 
-_SEARCH_HEIGHT = 180
-_RADII = (0.06, 0.09, 0.13, 0.17)
-"""Of the frame's height."""
-_LEAST_CONTRAST = 15
-_COMMON = 0.02
-"""A colour that fills this share of the frame marks no one thing."""
-_SHORTEST_SECONDS, _WATCHED_SECONDS = 0.9, 1.0
-_LEAST_DISTINCTNESS = 14
-_LEAST_LIKENESS = 0.8
-_CLEARANCE = 0.17
-"""From the edges, as a share of the frame's height."""
+_TRACKING_HEIGHT = 180
+_SHORTEST_SECONDS, _WATCHED_SECONDS, _FADE_SECONDS = 0.9, 0.9, 0.5
+_CLEARANCE = 0.2
+"""From the edges and the case's target, in frame heights."""
+_ASIDE = 0.4
+"""How far off a double stands, in frame heights."""
 _LEAST_CORNER = 4e-4
 """In the units of OpenCV's corner measure."""
-_FADE_SECONDS = 0.5
-_PAINTS = np.array([(255, 0, 200), (0, 255, 60), (0, 60, 255), (255, 230, 0)], np.float32)
+_PAINTS = np.array([(255, 0, 200), (0, 255, 60), (0, 60, 255), (255, 230, 0), (0, 240, 255), (255, 20, 0)])
 
 
-class Thing(NamedTuple):
-    centre: Array
-    radius: float
+class _Stage:
+    """A clip, with a place in its scene and the paints that are least like the scene."""
 
-    def moved(self, radii: float, frame: Image) -> "Thing":
-        """The place some radii to one side, toward the middle of the frame."""
-        way = 1 if self.centre[0] < frame.shape[1] / 2 else -1
-        return Thing(self.centre + np.array([way * radii * self.radius, 0]), self.radius)
+    def __init__(self, specimen: Specimen, places: Array, strength: float) -> None:
+        frame = specimen.frames[onset(specimen)]
+        self._height, self._half_side = len(frame), (0.02 + 0.06 * strength) * len(frame)
+        self._inward = 1 if places[onset(specimen), 0] < frame.shape[1] / 2 else -1
+        colours = cv2.resize(frame, (64, 36), interpolation=cv2.INTER_AREA).reshape(-1, 1, 3)
+        self._paints = _PAINTS[np.argsort(-np.abs(colours - _PAINTS).max(axis=-1).min(axis=0))]
+
+    def prop(self, frame: Image, place: Array, opacity: float = 1, aside: float = 0, paint: int = 0) -> Image:
+        """Draw a box with a dark spot, some frame heights inward of a place."""
+        centre, drawn = place + np.array([self._inward * aside * self._height, 0]), frame.copy()
+        corners = centre + self._half_side * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+        colour = self._paints[paint]
+        cv2.fillConvexPoly(drawn, (corners * 16).astype(np.int32), colour.tolist(), cv2.LINE_AA, 4)
+        spot = (centre * 16).astype(int).tolist()
+        cv2.circle(drawn, spot, round(7 * self._half_side), (colour // 2).tolist(), -1, cv2.LINE_AA, 4)
+        blended: Image = cv2.addWeighted(drawn, opacity, frame, 1 - opacity, 0)
+        return blended
 
 
-Spoil = Callable[[Image, Thing, Thing, float], Image]
-"""From a frame, the thing in it, the thing at the onset, and the seconds since then."""
+Scene = Callable[[_Stage, Image, Array, float], Image]
+"""From a frame, the place in it, and the seconds since the onset, which are negative before it."""
 
 
-def _plant(specimen: Specimen, spoil: Spoil, textured: bool = False) -> Planted | None:
-    start = onset(specimen)
-    if specimen.duration < _SHORTEST_SECONDS or not (track := _pick_thing(specimen, start, textured)):
+def _plant(specimen: Specimen, strength: float, scene: Scene, textured: bool = False) -> Planted | None:
+    if specimen.duration < _SHORTEST_SECONDS or (places := _pin(specimen, textured)) is None:
         return None
-    spoiled = [
-        spoil(frame, thing, track[0], count / specimen.fps)
-        for count, (frame, thing) in enumerate(zip(specimen.frames[start:], track, strict=False))
+    stage, start = _Stage(specimen, places, strength), onset(specimen)
+    frames = [
+        scene(stage, frame, place, (index - start) / specimen.fps)
+        for index, (frame, place) in enumerate(zip(specimen.frames, places, strict=True))
     ]
-    return Planted([*specimen.frames[:start], *spoiled, *specimen.frames[start + len(track) :]], start / specimen.fps)
+    return Planted(frames, start / specimen.fps)
 
 
-def _pick_thing(specimen: Specimen, start: int, textured: bool) -> list[Thing]:
-    """Where it is in each frame from the onset until it leaves. It stays clear of the edges and the case's target."""
-    scale = _SEARCH_HEIGHT / specimen.frames[0].shape[0]
-    small = [cv2.resize(frame, None, None, scale, scale, cv2.INTER_AREA) for frame in specimen.frames[start:]]
-    (height, width), watched = small[0].shape[:2], round(_WATCHED_SECONDS * specimen.fps)
-    left, top, right, bottom = np.array(specimen.case.expected.target_box or (-1,) * 4) * (width, height, width, height)
-    for thing in _striking_things(small[0]):
-        (x, y), radius = thing
-        if left - radius < x < right + radius and top - radius < y < bottom + radius:
-            continue
-        if _distinctness(small[0], thing) < _LEAST_DISTINCTNESS:
-            continue
-        if textured and not _on_texture(small[0], thing):
-            continue
-        early = list(_track(small[:watched], thing))
-        looks = [_cut_out(frame, seen).astype(np.float32) for frame, seen in zip(small, early, strict=False)]
-        likeness = min(cv2.matchTemplate(look, looks[0], cv2.TM_CCOEFF_NORMED).item() for look in looks)
-        clear = all(min(*seen.centre, *((width, height) - seen.centre)) > _CLEARANCE * height for seen in early)
-        if clear and likeness > _LEAST_LIKENESS:
-            return [Thing(seen.centre / scale, radius / scale) for seen in _track(small, thing)]
-    return []
+def _pin(specimen: Specimen, textured: bool) -> Array | None:
+    """Where, in each frame, the calmest place is that stays in view around the onset."""
+    scale, start = _TRACKING_HEIGHT / len(specimen.frames[0]), onset(specimen)
+    small = [cv2.resize(frame, None, None, scale, scale, cv2.INTER_AREA) for frame in specimen.frames]
+    grays, size = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in small], np.array(small[0].shape[1::-1])
+    starts = np.array([*product(np.linspace(0.25, 0.75, 7), np.linspace(0.25, 0.75, 4))]) * size
+    paths = np.array([*_track(grays[start::-1], starts)][:0:-1] + [*_track(grays[start:], starts)])
+    reach, margin = round(_WATCHED_SECONDS * specimen.fps), _CLEARANCE * _TRACKING_HEIGHT
+    watched = slice(max(start - reach // 2, 0), start + reach)
+    usable = (np.minimum(paths[watched], size - paths[watched]) > margin).all(axis=(0, 2))
+    if target := specimen.case.expected.target_box:
+        corner, opposite = np.reshape(target, (2, 2)) * size
+        usable &= ((starts < corner - margin) | (starts > opposite + margin)).any(axis=1)
+
+    def looks(number: int) -> Array:
+        views = zip(grays[watched], paths[watched, number].tolist(), strict=True)
+        return np.array([cv2.getRectSubPix(gray, (49, 49), place) for gray, place in views])
+
+    if textured:
+        corners = [np.median(cv2.cornerMinEigenVal(looks(it)[0], 5)) if usable[it] else 0 for it in range(len(starts))]
+        return paths[:, np.argmax(corners)] / scale if max(corners) > _LEAST_CORNER else None
+    calmest = min(np.flatnonzero(usable).tolist(), key=lambda number: looks(number).std(axis=0).mean(), default=None)
+    return None if calmest is None else paths[:, calmest] / scale
 
 
-def _striking_things(frame: Image) -> Iterator[Thing]:
-    """Blobs that differ from their surroundings on all sides but one, which may be what they stand on."""
-    radii, contrasts = [share * len(frame) for share in _RADII], []
-    for radius in radii:
-        soft = cv2.GaussianBlur(frame, (0, 0), 0.3 * radius)
-        ways = [1.3 * radius * np.array([math.cos(turn), math.sin(turn)]) for turn in np.arange(8) * math.pi / 4]
-        gaps = [cv2.absdiff(soft, np.roll(soft, way.round().astype(int), (0, 1))).max(axis=-1) for way in ways]
-        contrasts.append(np.sort(gaps, axis=0)[1])
-    _, kinds, counts = np.unique(cv2.blur(frame, (7, 7)) // 40 @ (49, 7, 1), return_inverse=True, return_counts=True)
-    contrast = np.array(contrasts) * (1 - 0.7 * np.minimum(counts[kinds] / kinds.size / _COMMON, 1))
-    for _ in range(80):
-        size, y, x = np.unravel_index(contrast.argmax(), contrast.shape)
-        if contrast[size, y, x] < _LEAST_CONTRAST:
-            return
-        yield Thing(np.array([x, y], float), radii[size])
-        for plane in contrast:
-            cv2.circle(plane, (int(x), int(y)), round(radii[size]), 0, -1)
-
-
-def _distinctness(frame: Image, thing: Thing) -> float:
-    """Grey levels from its colours to any left near it once it is erased: low for a piece of something larger."""
-    own = _cut_out(frame, thing, 0.6).reshape(-1, 1, 3)[::5].astype(np.int16)
-    left = _cut_out(_erase(frame, thing), thing, 3)[::2, ::2].reshape(-1, 3)
-    return float(np.abs(own - left).max(axis=-1).min(axis=1).mean())
-
-
-def _on_texture(frame: Image, thing: Thing) -> bool:
-    """A plain surface looks the same however it bends."""
-    around = cv2.cvtColor(_cut_out(frame, Thing(thing.centre, 0.15 * len(frame))), cv2.COLOR_RGB2GRAY)
-    return bool(np.median(cv2.cornerMinEigenVal(around, 5)) > _LEAST_CORNER)
-
-
-def _track(frames: list[Image], thing: Thing) -> Iterator[Thing]:
-    """By Lucas-Kanade, and at its last speed once it is at the edge, until it is wholly outside."""
-    yield thing
-    size, speed = np.array(frames[0].shape[1::-1]), np.zeros(2)
-    grid = np.array([(x, y) for x in (-0.5, 0, 0.5) for y in (-0.5, 0, 0.5)]) * thing.radius
-    for frame, following in pairwise(frames):
-        if (clearance := min(*thing.centre, *(size - thing.centre))) < -2 * thing.radius:
-            return
-        points = (thing.centre + grid).astype(np.float32)
-        moved, found, _ = cv2.calcOpticalFlowPyrLK(frame, following, points, None)
-        if clearance > thing.radius and found.any():
-            speed = np.median((moved - points)[found.ravel() > 0], axis=0)
-        yield (thing := Thing(thing.centre + speed, thing.radius))
-
-
-def _cut_out(frame: Image, thing: Thing, radii: float = 1.3) -> Image:
-    side = 2 * math.ceil(radii * thing.radius) + 1
-    patch: Image = cv2.getRectSubPix(frame, (side, side), np.clip(thing.centre, 0, np.array(frame.shape[1::-1]) - 1))
-    return patch
-
-
-def _paste(frame: Image, patch: Array, place: Thing, opacity: float = 1, radii: float = 1.3) -> Image:
-    """Lay the disc in the middle of a patch over a place."""
-    middle = (len(patch) - 1) / 2
-    y, x = np.indices(patch.shape[:2]) - middle
-    cover = (np.clip(radii * place.radius - np.hypot(x, y), 0, 1) * opacity).astype(np.float32)
-    shift = np.column_stack([np.eye(2), place.centre - middle])
-    layer, cover = (cv2.warpAffine(plane, shift, frame.shape[1::-1]) for plane in (patch.astype(np.uint8), cover))
-    pasted: Image = cv2.blendLinear(layer, np.ascontiguousarray(frame), cover, 1 - cover)
-    return pasted
-
-
-def _erase(frame: Image, thing: Thing, opacity: float = 1) -> Image:
-    patch, hole = _cut_out(frame, thing, 1.6), np.zeros((33, 33), np.uint8)
-    cv2.circle(hole, (16, 16), 13, 1, -1)
-    filled = cv2.inpaint(cv2.resize(patch, hole.shape, interpolation=cv2.INTER_AREA), hole, 3, cv2.INPAINT_TELEA)
-    return _paste(frame, cv2.resize(filled, patch.shape[:2]), thing, opacity)
-
-
-def _paint_unlike(frame: Image, thing: Thing) -> Array:
-    colours = _cut_out(frame, thing, 3).reshape(-1, 1, 3)[::7]
-    paint: Array = _PAINTS[np.abs(colours - _PAINTS).max(axis=-1).min(axis=0).argmax()]
-    return paint
+def _track(grays: Sequence[Image], points: Array) -> Iterator[Array]:
+    """Points by Lucas-Kanade. Those that it loses, as outside the frame, move as most of the others do."""
+    yield (points := points.astype(np.float32))
+    for gray, following in pairwise(grays):
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(gray, following, points, None, winSize=(41, 41))
+        moves, found = moved - points, found.ravel() > 0
+        found &= (np.minimum(points, gray.shape[::-1] - points) > 10).all(axis=1)
+        moves[~found] = np.median(moves[found], axis=0) if found.any() else 0
+        yield (points := points + moves)
 
 
 def vanishing_object(specimen: Specimen, strength: float) -> Planted | None:
-    """It goes at once, and more completely for a stronger fault."""
-    return _plant(specimen, lambda frame, thing, *_: _erase(frame, thing, 0.5 + 0.5 * strength))
+    return _plant(specimen, strength, lambda stage, frame, place, time: stage.prop(frame, place, float(time < 0)))
 
 
 def fading_object(specimen: Specimen, strength: float) -> Planted | None:
-    def fade(frame: Image, thing: Thing, _: Thing, seconds: float) -> Image:
-        return _erase(frame, thing, (0.5 + 0.5 * strength) * min(seconds / _FADE_SECONDS, 1))
+    def fade(stage: _Stage, frame: Image, place: Array, time: float) -> Image:
+        return stage.prop(frame, place, float(np.clip(1 - time / _FADE_SECONDS, 0, 1)))
 
-    return _plant(specimen, fade)
+    return _plant(specimen, strength, fade)
 
 
 def appearing_object(specimen: Specimen, strength: float) -> Planted | None:
-    """A ball, larger for a stronger fault, pops up on the thing."""
-
-    def add(frame: Image, thing: Thing, first: Thing, _: float) -> Image:
-        ball = np.broadcast_to(_paint_unlike(specimen.frames[onset(specimen)], first), _cut_out(frame, thing).shape)
-        return _paste(frame, ball, thing, radii=0.3 + 0.7 * strength)
-
-    return _plant(specimen, add)
+    return _plant(specimen, strength, lambda stage, frame, place, time: stage.prop(frame, place, float(time >= 0)))
 
 
 def doubled_object(specimen: Specimen, strength: float) -> Planted | None:
-    """A copy stands beside it, more solid for a stronger fault."""
+    def double(stage: _Stage, frame: Image, place: Array, time: float) -> Image:
+        return stage.prop(stage.prop(frame, place, aside=_ASIDE), place, float(time >= 0))
 
-    def double(frame: Image, thing: Thing, first: Thing, _: float) -> Image:
-        beside = Thing(thing.centre + first.moved(5, frame).centre - first.centre, thing.radius)
-        return _paste(frame, _cut_out(frame, thing), beside, 0.5 + 0.5 * strength)
-
-    return _plant(specimen, double)
+    return _plant(specimen, strength, double)
 
 
 def changed_identity(specimen: Specimen, strength: float) -> Planted | None:
-    """It keeps its place and its markings, and takes another colour."""
-
-    def repaint(frame: Image, thing: Thing, first: Thing, _: float) -> Image:
-        patch, paint = _cut_out(frame, thing), _paint_unlike(specimen.frames[onset(specimen)], first)
-        return _paste(frame, 0.3 * patch + 0.7 * paint, thing, 0.4 + 0.6 * strength, radii=1)
-
-    return _plant(specimen, repaint)
+    return _plant(specimen, strength, lambda stage, frame, place, time: stage.prop(frame, place, paint=int(time >= 0)))
 
 
 def teleporting_object(specimen: Specimen, strength: float) -> Planted | None:
-    """It is somewhere else from one frame to the next, and farther off for a stronger fault."""
+    """It also leaps farther for a stronger fault."""
 
-    def move(frame: Image, thing: Thing, first: Thing, _: float) -> Image:
-        leap = first.moved(1 + 3 * strength, frame).centre - first.centre
-        return _paste(_erase(frame, thing), _cut_out(frame, thing), Thing(thing.centre + leap, thing.radius))
+    def leap(stage: _Stage, frame: Image, place: Array, time: float) -> Image:
+        return stage.prop(frame, place, aside=0 if time < 0 else 0.1 + 0.3 * strength)
 
-    return _plant(specimen, move)
+    return _plant(specimen, strength, leap)
 
 
 def wobbling_object(specimen: Specimen, strength: float) -> Planted | None:
-    """It and what is around it sway like jelly, over a wider area for a stronger fault."""
+    """A part of the scene itself sways like jelly. A plain surface looks the same however it bends, so gives None."""
 
-    def wobble(frame: Image, thing: Thing, _: Thing, seconds: float) -> Image:
+    def wobble(_: _Stage, frame: Image, place: Array, time: float) -> Image:
+        if time < 0:
+            return frame
         y, x = np.indices(frame.shape[:2], np.float32)
-        across, down = (x - float(thing.centre[0])) / len(frame), (y - float(thing.centre[1])) / len(frame)
-        reach = 0.014 * len(frame) * np.exp(-(((across**2 + down**2) / (0.15 + 0.2 * strength) ** 2) ** 2))
-        sway = reach * math.sin(2 * math.pi * 1.7 * seconds)
-        bent: Image = cv2.remap(
-            frame,
-            x + sway * np.sin(25 * down),
-            y + sway * np.cos(25 * across),
-            cv2.INTER_LINEAR,
-            None,
-            cv2.BORDER_REFLECT,
-        )
+        across, down = (x - float(place[0])) / len(frame), (y - float(place[1])) / len(frame)
+        reach = np.exp(-(((across**2 + down**2) / (0.15 + 0.2 * strength) ** 2) ** 2))
+        sway = 0.014 * len(frame) * reach * math.sin(2 * math.pi * 1.7 * time)
+        sources = x + sway * np.sin(25 * down), y + sway * np.cos(25 * across)
+        bent: Image = cv2.remap(frame, *sources, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
         return bent
 
-    return _plant(specimen, wobble, textured=True)
+    return _plant(specimen, strength, wobble, textured=True)
 
 
 OBJECT_FAULTS: dict[str, Fault] = {

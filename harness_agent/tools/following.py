@@ -183,17 +183,17 @@ def follow(film: Film, points: Array, start: int, end: int, search: bool = True)
 
 
 def _search(earlier: Image, frame: Image, points: Array, colours: Array, drift: Array) -> Array:
-    """The shift to the place that has most newly come to look like the points. An old look-alike is not the thing."""
+    """The shift to the likest place of those that have newly come to look like the points."""
     chosen = thinned(np.arange(len(points)), _SEARCH_POINTS)
     centre = points[chosen].mean(axis=0)
     offsets = np.round(points[chosen] - centre).astype(int)
     shift = np.array([[1, 0, drift[0]], [0, 1, drift[1]]], np.float32)
     settled = cv2.warpAffine(earlier, shift, frame.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
     now, before = (_unlikeness(image, offsets, colours[chosen]) for image in (frame, settled))
-    place = cv2.minMaxLoc(2 * now - np.minimum(cv2.erode(before, None), 2 * now + 3 * VISIBLE_CHANGE))[2]
-    x, y = place
-    if now[y, x] > 0.7 * before[y, x]:
+    newly = now + VISIBLE_CHANGE / 4 < 0.7 * cv2.erode(before, None)
+    if not newly.any():
         return np.zeros(2, np.float32)
+    place = cv2.minMaxLoc(now, newly.view(np.uint8))[2]
     moved: Array = (place - centre).astype(np.float32)
     return moved
 

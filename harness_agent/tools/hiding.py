@@ -54,12 +54,17 @@ def _dashed_for_cover(film: Film, trail: Trail, first: int, last: int, radius: f
 def _swept_over(film: Film, trail: Trail, first: int, last: int) -> bool:
     """Solid change arrives beside it just before, and goes on just after: the front of something passing."""
 
-    def solid(step: int) -> int:
+    def solid(step: int, *, beside: bool = False) -> int:
         start = min(trail.positions[step : step + 2])
-        points = trail.points[trail.positions.index(start)]
-        return int(cv2.countNonZero(cv2.erode(stirred(film, start, points, _FRONT_REACH), None)))
+        points, frame = trail.points[trail.positions.index(start)], film.frames[start]
+        changed = np.zeros(frame.shape[:2], np.uint8)
+        changed[window_around(points, frame, _FRONT_REACH)] = stirred(film, start, points, _FRONT_REACH)
+        if beside:  # The ends of a fade change the thing itself.
+            changed[window_around(points, frame, 0)] = 0
+        return int(cv2.countNonZero(cv2.erode(changed, None)))
 
-    return min(solid(first - 1), solid(last)) > _FRONT * max(10, *map(solid, range(first, last)))
+    front = min(solid(step, beside=last - first > _DASH_STEPS) for step in (first - 1, last))
+    return front > _FRONT * max(10, *map(solid, range(first, last)))
 
 
 def _last_seen_whole(film: Film, trail: Trail, gone: int) -> float:

@@ -87,7 +87,8 @@ def find_pops(bench: Workbench, least_clarity: float) -> Pops:
 
 def _same_event(first: Pop, second: Pop) -> bool:
     apart = max(first.span[0], second.span[0]) - min(first.span[1], second.span[1])
-    return apart < _SETTLE_SECONDS and any(map(first.overlaps, second.boxes))
+    (left, top, *_), (*_, right, bottom) = np.min(second.boxes, axis=0), np.max(second.boxes, axis=0)
+    return apart < _SETTLE_SECONDS and first.overlaps((left, top, right, bottom))
 
 
 def _fullest(views: list[Pop]) -> Pop:
@@ -108,13 +109,13 @@ def _examine(film: Film, patch: Patch, least_clarity: float) -> Pop | None:
         return None
     # The search for a fast thing is costly, and matters only if the flow alone suggests a pop or can't be trusted.
     for search in (True,) if novelty > VISIBLE_CHANGE else (False, True):
-        if not (trail := _watch(film, patch, search)) or not (change := _transition(film, trail)):
+        if not (watched := _watch(film, patch, search)) or not (change := _transition(film, watched)):
             return None
-        first, last, unrest = change
+        trail, (first, last, unrest) = watched, change
         if _clarity(solidity, novelty, unrest) < least_clarity:
             return None
     for step in (last, min(last + 2, len(trail.positions) - 1)):
-        frame, places = film.frames[trail.positions[step]], np.vstack(trail.points[[first, step]])
+        frame, places = film.frames[trail.positions[step]], trail.points[[first, step]].reshape(-1, 2)
         novelty = min(novelty, novelty_of(trail.colours[first], frame, places))
     if (clarity := _clarity(solidity, novelty, unrest)) < least_clarity:
         return None

@@ -74,7 +74,7 @@ def track_box(bench: Workbench, box: Box) -> Track:
     judged = film.at(film.times[position] + 2 * _SWIFT_SECONDS)
     lost = gone[position]
     went = position - np.argmin(gone[position::-1], axis=0) + 1
-    left = outside[position : judged + 1].any(axis=0)
+    left = outside[position : judged + 1].max(axis=0)
     reach = max(film.at(_SWIFT_SECONDS) // 2, 1)
     before, after = (seen[np.clip(went + way, 0, len(film) - 1), np.arange(len(went))] for way in (-reach - 1, reach))
     swift = difference(before, after) > 0.75 * change[: judged + 1].max(axis=0)

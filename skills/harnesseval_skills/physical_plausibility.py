@@ -40,8 +40,8 @@ class PlausibilityParams(Params):
     wobble_lag: float = Field(0.25, ge=0, description="seconds; a bend shows as a wobble only once it turns back")
     faint_cost: float = Field(0.1, ge=0, le=1, description="share; the most that a wobble too faint to name costs")
     least_cost: float = Field(0.25, ge=0, le=1, description="share; any plain breach of physics costs this much")
-    suddenness: float = Field(4, gt=1, description="ratio of speeds; a bounce or a collision stays below it")
-    likeness: float = Field(0.7, description="from 0 to 1; below it, what arrives may be a look-alike")
+    suddenness: float = Field(5, gt=1, description="ratio of speeds; a bounce or a collision stays below it")
+    likeness: float = Field(0.77, description="from 0 to 1; below it, what arrives may be a look-alike")
     half_cost_leap: float = Field(0.3, gt=0, description="diagonals; a leap across a third of the picture")
 
 
