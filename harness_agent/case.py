@@ -89,8 +89,12 @@ class Command(Section):
 
     @model_validator(mode="after")
     def _spell_keys(self) -> Self:
-        if self.is_keys:
-            self.action = "+".join(parse_keys(self.action))
+        try:
+            # A key is a key under any `type`, or a mistyped one would quietly turn it into text.
+            self.action, self.type = "+".join(parse_keys(self.action)), "navigation"
+        except ValueError:
+            if self.is_keys:
+                raise
         return self
 
     @property

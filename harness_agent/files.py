@@ -46,8 +46,9 @@ def read_json(path: Path) -> Any:
 def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
-        if members.setdefault(key, value) != value:
+        if key in members and members[key] != value:
             raise ValueError(f"{key!r} is given twice in one object, with different values")
+        members[key] = value
     return members
 
 

@@ -29,6 +29,7 @@ def load(tmp_path, content):
         CLEAN.replace("W+left", "Left + w"),
         CLEAN.replace("W+left", "forward+cam_left").replace('"right"', '"YAW_RIGHT"'),
         CLEAN.replace("exploratory_transition", " Exploratory Transition"),
+        CLEAN.replace("navigation", "Navigation."),
         CLEAN.replace("probe_family", "Probe_Family"),
         CLEAN.replace('"taxonomy"', '"world": null, "taxonomy"'),
     ],

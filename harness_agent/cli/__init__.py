@@ -14,6 +14,8 @@ SETTINGS_FILE = Path("harnesseval.env")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     arguments = parser().parse_args(argv)
     from harness_agent.cli import commands, display  # After parsing, so that --help is instant.
 
