@@ -69,7 +69,8 @@ def _pin(specimen: Specimen, textured: bool) -> Array | None:
     small = [cv2.resize(frame, None, None, scale, scale, cv2.INTER_AREA) for frame in specimen.frames]
     grays, size = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in small], np.array(small[0].shape[1::-1])
     starts = np.array([*product(np.linspace(0.25, 0.75, 7), np.linspace(0.25, 0.75, 4))]) * size
-    paths = np.array([*_track(grays[start::-1], starts)][:0:-1] + [*_track(grays[start:], starts)])
+    earlier = list(_track(grays[start::-1], starts))
+    paths = np.array([*earlier[:0:-1], *_track(grays[start:], starts)])
     reach, margin = round(_WATCHED_SECONDS * specimen.fps), _CLEARANCE * _TRACKING_HEIGHT
     watched = slice(max(start - reach // 2, 0), start + reach)
     usable = (np.minimum(paths[watched], size - paths[watched]) > margin).all(axis=(0, 2))

@@ -13,6 +13,7 @@ from harness_agent.tools.flow import CELL, pixel_grid
 from harness_agent.tools.following import (
     SHRINK,
     Film,
+    Trail,
     difference,
     film_of,
     follow,
@@ -109,7 +110,7 @@ def _examine(film: Film, start: int, points: Array) -> Leap | None:
     if len(onward.positions) < 2 or not in_frame(onward.points, film.size, 1).all():
         return None
     vacated = float(_vacated(film, start, points).mean())
-    likeness = 1 - float(difference(*onward.colours).mean()) / max(vacated, 1)
+    likeness = _likeness(onward, vacated)
     distance = _travel(film, onward.points, onward.positions)[0]
     if vacated < _UNSEEN_CHANGE or likeness < 0.5 or distance < _LEAST_PIXELS:
         return None
@@ -125,7 +126,7 @@ def _examine(film: Film, start: int, points: Array) -> Leap | None:
         usual += list(
             _travel(film, trail.points, trail.positions) * seconds / np.abs(np.diff(film.times[trail.positions]))
         )
-        likeness = min(likeness, 1 - float(difference(*trail.colours[:2]).mean()) / vacated)
+        likeness = min(likeness, _likeness(trail, vacated))
     return Leap(
         span=(float(film.times[start]), float(film.times[start + 1])),
         frames=(film.indices[start], film.indices[start + 1]),
@@ -134,6 +135,11 @@ def _examine(film: Film, start: int, points: Array) -> Leap | None:
         suddenness=float(distance / max(usual)),
         likeness=likeness,
     )
+
+
+def _likeness(trail: Trail, vacated: float) -> float:
+    """Over a trail's first step. The median, since a thing's rim never lands on the same fraction of a pixel."""
+    return 1 - float(np.median(difference(*trail.colours[:2]))) / max(vacated, 1)
 
 
 def _travel(film: Film, points: Array, positions: list[int]) -> Array:

@@ -41,7 +41,8 @@ class PlausibilityParams(Params):
     faint_cost: float = Field(0.1, ge=0, le=1, description="share; the most that a wobble too faint to name costs")
     least_cost: float = Field(0.25, ge=0, le=1, description="share; any plain breach of physics costs this much")
     suddenness: float = Field(5, gt=1, description="ratio of speeds; a bounce or a collision stays below it")
-    likeness: float = Field(0.77, description="from 0 to 1; below it, what arrives may be a look-alike")
+    likeness: float = Field(0.68, description="from 0 to 1; below it, what arrives may be a look-alike")
+    likeness_by_distance: float = Field(0.35, ge=0, description="per diagonal; a wider search meets more look-alikes")
     half_cost_leap: float = Field(0.3, gt=0, description="diagonals; a leap across a third of the picture")
 
 
@@ -116,7 +117,10 @@ class PhysicalPlausibility(Skill[PlausibilityParams]):
             return _TOO_SHORT
         found, params = ctx.call(find_leaps), self.params
         plain = [
-            leap for leap in found.leaps if leap.suddenness >= params.suddenness and leap.likeness >= params.likeness
+            leap
+            for leap in found.leaps
+            if leap.suddenness >= params.suddenness
+            and leap.likeness >= params.likeness + params.likeness_by_distance * leap.distance
         ]
         longest = {leap.span: leap for leap in sorted(plain, key=lambda leap: leap.distance)}
         all_clear = "Nothing covers far more ground in one step than in the steps before and after."
