@@ -21,6 +21,7 @@ class MotionParams(Params):
     fluent_rate: float = Field(7.8, gt=0, description="different frames a second; 8 read as motion, less some rounding")
     longest_stall: float = Field(1.0, description="seconds; a longer hold is a rest, unless the picture then leaps")
     leap: float = Field(1.1, description="times the change of two steps; a picture that was stuck is catching up")
+    rounding: float = Field(0.05, description="seconds; a change of frame rate can lengthen a hold by this much")
     long_hold: float = Field(0.3, gt=0, description="seconds; time lost in one hold this long counts double")
     stutter: float = Field(0.2, gt=0, description="share of the time; being stuck for this much halves the score")
     shake: float = Field(0.006, gt=0, description="diagonals a step; straying that halves it: a badly held camera")
@@ -93,8 +94,10 @@ class MotionQuality(Skill[MotionParams]):
         stuck = np.where(holds.leap > self.params.leap, 1, holds.in_motion * ~resting)
         lost = np.maximum(lost, 0).round(3)
         # Beside a hold that is surely stutter, the motion is too broken to show that another is a natural pause.
-        nearby = sliding_window_view(np.pad(stuck * (lost > 0), _NEARBY), 2 * _NEARBY + 1).max(axis=1)
-        counted: Array = lost * np.where(resting, stuck, nearby)
+        nearby = sliding_window_view(np.pad(stuck * (lost > self.params.rounding), _NEARBY), 2 * _NEARBY + 1).max(
+            axis=1
+        )
+        counted: Array = lost * np.maximum(stuck, nearby * ~resting)
         return counted
 
     def shake(self, question: Question, ctx: Context) -> Answer:
