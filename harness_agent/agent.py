@@ -21,7 +21,7 @@ _UNSCORED = "Not scored yet."
 def skill_node(choice: SelectedSkill, skill: Skill[Any], weight: float, questions: list[QuestionNode]) -> SkillNode:
     if choice.error:
         planning = Question(id="planning", text="Can the skill plan this case?")
-        questions = [_question_node(choice.skill_id, planning, "error", choice.error)]
+        questions = [question_node(choice.skill_id, planning, "error", choice.error)]
     return SkillNode(
         id=choice.skill_id,
         reasoning=_UNSCORED,
@@ -39,25 +39,30 @@ def skill_node(choice: SelectedSkill, skill: Skill[Any], weight: float, question
 def ask(skill_id: str, skill: Skill[Any], question: Question, case: Case, bench: Workbench) -> QuestionNode:
     """Never raises: in LangGraph, one branch that raises cancels the others."""
     if question.needs_judge:
-        return _question_node(skill_id, question, "dropped", "No tool can answer this, and the run has no judge.")
-    node, ctx = _question_node(skill_id, question, "answered", _UNSCORED), Context(case, bench)
-    prefix = f"{node.id}/{'closer' if bench.closer else 'first'}"
+        return question_node(skill_id, question, "dropped", "No tool can answer this, and the run has no judge.")
+    ctx = Context(case, bench)
     try:
         answer = skill.answer(question, ctx)
         if isinstance(answer, Abstention):
-            abstained = _question_node(skill_id, question, "unanswerable", answer.reason)
-            return abstained.model_copy(update={"attempts": list(_tool_calls(prefix, ctx))})
+            abstained = question_node(skill_id, question, "unanswerable", answer.reason)
+            return abstained.model_copy(update={"attempts": list(_tool_calls(abstained.id, ctx))})
         findings = answer if isinstance(answer, Sequence) else [answer]
         if not findings or not all(isinstance(finding, Finding) for finding in findings):
             raise TypeError(f"an answer is a Finding, several, or an Abstention, not {answer!r}")
-        nodes = [_finding_node(f"{prefix}{number}", finding, ctx) for number, finding in enumerate(findings, 1)]
-        return node.model_copy(update={"findings": nodes})
+        return answered(skill_id, question, findings, ctx)
     except Exception as error:
-        logger.debug("%s failed on %s", node.id, case.case_id, exc_info=True)
-        return _question_node(skill_id, question, "error", describe(error))
+        logger.debug("%s/%s failed on %s", skill_id, question.id, case.case_id, exc_info=True)
+        return question_node(skill_id, question, "error", describe(error))
 
 
-def _question_node(skill_id: str, question: Question, status: Any, reasoning: str) -> QuestionNode:
+def answered(skill_id: str, question: Question, findings: Sequence[Finding], ctx: Context) -> QuestionNode:
+    node = question_node(skill_id, question, "answered", _UNSCORED)
+    prefix = f"{node.id}/{'closer' if ctx.closer else 'first'}"
+    node.findings = [_finding_node(f"{prefix}{number}", finding, ctx) for number, finding in enumerate(findings, 1)]
+    return node
+
+
+def question_node(skill_id: str, question: Question, status: Any, reasoning: str) -> QuestionNode:
     return QuestionNode(
         id=f"{skill_id}/{question.id}",
         reasoning=reasoning,

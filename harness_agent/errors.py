@@ -17,5 +17,17 @@ class ToolError(HarnessError):
     """A tool that the plan names can't be loaded."""
 
 
+class JudgeError(HarnessError):
+    """The judge gave no usable answer, even after retries."""
+
+
+class JudgeUnreachable(JudgeError, InputError):
+    """The judge's key, URL or name is wrong. At the start, this stops the run."""
+
+
+class BudgetSpent(HarnessError):
+    """The run stops, and keeps what it has."""
+
+
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"

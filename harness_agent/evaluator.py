@@ -14,7 +14,8 @@ from harness_agent.clip import Clip
 from harness_agent.errors import HarnessError, InputError, RolloutError, describe
 from harness_agent.evidence import EvidenceTree, Hashes, Root, VideoFacts
 from harness_agent.files import digest, digest_files
-from harness_agent.planning import CasePlan
+from harness_agent.judge.client import Judge
+from harness_agent.planning import CasePlan, as_read
 from harness_agent.registry import load_skills, source_digest, version_of
 from harness_agent.rollouts import Rollout
 from harness_agent.run_plan import RunPlan
@@ -47,13 +48,15 @@ class Evaluator:
         self.plan = plan
         self.skills = load_skills(plan)
         self.models = Models(plan.tools, device, threads)
+        self.judge = Judge(plan.judge, self.models) if plan.judge else None
 
     def set_exam(self, case: Case, initial_image: Path | None = None, given: CasePlan | None = None) -> Exam:
-        case_plan = graph.plan_case(case, self.plan, self.skills, given)
+        shown = initial_image_of(case, initial_image) if self.judge and initial_image else None
+        case_plan = graph.plan_case(self._setting(case), given, shown)
         versions = {choice.skill_id: version_of(self.skills[choice.skill_id]) for choice in case_plan.selected_skills}
         image = initial_image and digest_files([initial_image])
         contents = [case_plan, image, self.plan.digest, versions, source_digest("harness_agent")]
-        return Exam(case, case_plan, initial_image, versions, digest(contents))
+        return Exam(as_read(case, case_plan.reading), case_plan, initial_image, versions, digest(contents))
 
     def hashes(self, exam: Exam, rollout: Rollout) -> Hashes:
         try:
@@ -61,13 +64,13 @@ class Evaluator:
             timing = [rollout.metadata().concat.last_frames, rollout.path.is_dir() and rollout.frame_rate()]
         except (HarnessError, OSError):  # `score` meets the same error, and reports it.
             video, timing = "", []
-        case = digest(exam.case)
+        case = exam.case_plan.case_hash or ""
         return Hashes(video=video, case=case, plan=self.plan.digest, exam=exam.digest, rollout=digest([video, timing]))
 
     def score(self, exam: Exam, rollout: Rollout) -> Scored:
         hashes = self.hashes(exam, rollout)
         try:
-            clip, clock = _decode(rollout)
+            clip, clock = decode(rollout)
             chunks = chunk_spans(clip, len(exam.case.chunks), rollout.metadata().concat.last_frames)
             initial = read_image(exam.initial_image) if exam.initial_image else None
         except (RolloutError, InputError, OSError) as error:
@@ -90,7 +93,10 @@ class Evaluator:
         self.models.versions.clear()
         chunks = chunks or chunk_spans(clip, len(exam.case.chunks))
         bench = Workbench(clip, clip.details[0] if initial is None else initial, chunks, self.models)
-        return graph.examine(exam.case, self.plan, self.skills, exam.case_plan, bench)
+        return graph.examine(self._setting(exam.case), exam.case_plan, bench)
+
+    def _setting(self, case: Case) -> graph.Setting:
+        return graph.Setting(case, self.plan, self.skills, self.judge)
 
     def failed(self, exam: Exam, rollout: Rollout, error: str) -> Scored:
         self.models.versions.clear()
@@ -99,6 +105,7 @@ class Evaluator:
         return Scored(self._tree(exam, rollout, self.hashes(exam, rollout), facts, score_root(root, {})), {})
 
     def _tree(self, exam: Exam, rollout: Rollout, hashes: Hashes, video: VideoFacts, root: Root) -> EvidenceTree:
+        judged = {"judge": self.plan.judge.identity} if self.plan.judge else {}
         return EvidenceTree(
             case_id=exam.case.case_id,
             model_id=rollout.model_id,
@@ -106,12 +113,19 @@ class Evaluator:
             plan=self.plan.name,
             hashes=hashes,
             skill_versions=exam.skill_versions,
-            model_versions=dict(sorted(self.models.versions.items())),
+            model_versions=dict(sorted(self.models.versions.items())) | judged,
             verifier=self.plan.verifier,
             video=video,
             skipped_skills={skill.skill_id: skill.reason for skill in exam.case_plan.skipped_skills},
-            root=root,
+            root=root.model_copy(update={"basis": "judged" if judged else "measured"}),
         )
+
+
+def initial_image_of(case: Case, path: Path) -> Image:
+    try:
+        return read_image(path)
+    except RolloutError as error:
+        raise InputError(f"case {case.case_id!r}: world.initial_observation.path: {error}") from error
 
 
 def chunk_spans(clip: Clip, count: int, last_frames: list[int] | None = None) -> list[Span]:
@@ -125,7 +139,7 @@ def chunk_spans(clip: Clip, count: int, last_frames: list[int] | None = None) ->
     return list(pairwise([0.0, *clip.stamps[ends].tolist()]))
 
 
-def _decode(rollout: Rollout) -> tuple[Clip, str]:
+def decode(rollout: Rollout) -> tuple[Clip, str]:
     files = rollout.files()
     if not rollout.path.is_dir():
         return read_video(files[0]), "the video's timestamps"

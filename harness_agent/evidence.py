@@ -51,7 +51,7 @@ class FrameLeaf(Node):
 
 
 class Pruning(Record):
-    cause: Literal["no_evidence", "low_confidence", "contradicted"]
+    cause: Literal["no_evidence", "unseen_frame", "low_confidence", "contradicted"]
     reason: str
     beaten_by: str | None = None
 
@@ -64,6 +64,7 @@ class FindingNode(Node):
     span: tuple[float, float] | None = None
     metrics: dict[str, JsonValue] = Field(default_factory=dict)
     closer_look: bool = False
+    unseen_pictures: list[int] = Field(default_factory=list, description="Cited by the judge, but never shown to it")
     pruned: Pruning | None = None
     evidence: list[Annotated[ToolCall | FrameLeaf, Field(discriminator="kind")]]
 

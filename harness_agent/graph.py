@@ -11,9 +11,14 @@ from langgraph.types import Send
 from langsmith import tracing_context
 
 from harness_agent import agent, planning
+from harness_agent.arrays import Image
 from harness_agent.case import Case
+from harness_agent.errors import JudgeError, JudgeUnreachable
 from harness_agent.evidence import QuestionNode, Root
-from harness_agent.planning import Brief, CasePlan
+from harness_agent.judge.client import Judge
+from harness_agent.judge.planner import read_with_judge
+from harness_agent.judge.subagent import Asked, answer_together
+from harness_agent.planning import Brief, CasePlan, JudgesReading
 from harness_agent.registry import Skills
 from harness_agent.run_plan import RunPlan
 from harness_agent.scoring import score_root
@@ -23,14 +28,21 @@ from harness_agent.verify import needs_closer_look, prune
 
 
 @dataclass(frozen=True)
-class _Setting:
+class Setting:
     case: Case
     plan: RunPlan
     skills: Skills
+    judge: Judge | None
 
 
 @dataclass(frozen=True)
-class _Sitting(_Setting):
+class _Planning(Setting):
+    given: CasePlan | None
+    image: Image | None
+
+
+@dataclass(frozen=True)
+class _Sitting(Setting):
     """Frames travel here, in the run's context, and stay out of the graph's state."""
 
     case_plan: CasePlan
@@ -39,8 +51,9 @@ class _Sitting(_Setting):
 
 
 class _CaseState(TypedDict, total=False):
-    given: CasePlan | None
     brief: Brief
+    reading: JudgesReading | None
+    error: str
     case_plan: CasePlan
 
 
@@ -55,41 +68,53 @@ class _Task(TypedDict):
     earlier: dict[str, QuestionNode]
 
 
-def plan_case(case: Case, plan: RunPlan, skills: Skills, given: CasePlan | None = None) -> CasePlan:
-    case_plan: CasePlan = _invoke(_case_graph(), {"given": given}, _Setting(case, plan, skills))["case_plan"]
+def plan_case(setting: Setting, given: CasePlan | None, image: Image | None) -> CasePlan:
+    context = _Planning(**vars(setting), given=given, image=image)
+    case_plan: CasePlan = _invoke(_case_graph(), {"error": ""}, context)["case_plan"]
     return case_plan
 
 
-def examine(case: Case, plan: RunPlan, skills: Skills, case_plan: CasePlan, bench: Workbench) -> Root:
-    sitting = _Sitting(case, plan, skills, case_plan, bench, bench.look_closer())
+def examine(setting: Setting, case_plan: CasePlan, bench: Workbench) -> Root:
+    sitting = _Sitting(**vars(setting), case_plan=case_plan, bench=bench, closer_bench=bench.look_closer())
     root: Root = _invoke(_rollout_graph(), {"answers": {}}, sitting)["root"]
     return root
 
 
-def _invoke(graph: Any, state: dict[str, Any], context: _Setting) -> Any:
+def _invoke(graph: Any, state: dict[str, Any], context: Setting) -> Any:
     # An inherited LANGCHAIN_TRACING_V2=true would upload the state.
     with tracing_context(enabled=False):
         return graph.invoke(state, context=context)
 
 
-def _plan(state: _CaseState, runtime: Runtime[_Setting]) -> _CaseState:
-    return {"brief": planning.read_case(runtime.context.case)}
+def _plan(state: _CaseState, runtime: Runtime[_Planning]) -> _CaseState:
+    setting, error = runtime.context, ""
+    reading = setting.given.reading if setting.given else None
+    try:
+        if setting.judge and not setting.given:
+            reading = read_with_judge(setting.judge, setting.case, setting.image, setting.skills)
+    except JudgeUnreachable:
+        raise
+    except JudgeError as failure:
+        error = f"The case could not be planned. {failure}"
+    return {"reading": reading, "error": error, "brief": planning.read_case(planning.as_read(setting.case, reading))}
 
 
-def _route(state: _CaseState, runtime: Runtime[_Setting]) -> _CaseState:
+def _route(state: _CaseState, runtime: Runtime[_Planning]) -> _CaseState:
     setting = runtime.context
-    return {"case_plan": planning.route(setting.case, setting.skills, setting.plan, state["given"])}
+    return {"case_plan": planning.route(setting.case, setting.skills, setting.plan, setting.given, state["reading"])}
 
 
-def _decompose(state: _CaseState, runtime: Runtime[_Setting]) -> _CaseState:
+def _decompose(state: _CaseState, runtime: Runtime[_Planning]) -> _CaseState:
     setting, routed = runtime.context, state["case_plan"]
-    selected = [planning.decompose(setting.case, setting.skills, choice) for choice in routed.selected_skills]
+    selected = planning.decompose(setting.case, setting.skills, routed)
+    if state["error"]:
+        selected = [choice.model_copy(update={"questions": None, "error": state["error"]}) for choice in selected]
     return {"case_plan": routed.model_copy(update={"brief": state["brief"], "selected_skills": selected})}
 
 
 @cache
 def _case_graph() -> Any:
-    graph = StateGraph(_CaseState, context_schema=_Setting)
+    graph = StateGraph(_CaseState, context_schema=_Planning)
     graph.add_sequence([("plan", _plan), ("route", _route), ("decompose", _decompose)])
     return graph.add_edge(START, "plan").compile()
 
@@ -110,28 +135,60 @@ def _skill_agent(state: _Task, runtime: Runtime[_Sitting]) -> _RolloutState:
     answers = {}
     for question in state["questions"]:
         node = agent.ask(state["skill_id"], skill, question, sitting.case, bench)
-        if earlier:
-            status = "error" if node.status == "error" else "answered"
-            node = node.model_copy(update={"findings": earlier[node.id].findings + node.findings, "status": status})
-        answers[node.id] = node
+        answers[node.id] = _added_to(earlier[node.id], node) if earlier else node
     return {"answers": answers}
+
+
+def _added_to(first: QuestionNode, closer: QuestionNode) -> QuestionNode:
+    status = "error" if closer.status == "error" else "answered"
+    return closer.model_copy(update={"findings": first.findings + closer.findings, "status": status})
+
+
+def _judge_agent(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
+    """It follows the measurements, which choose its frames and may spare it the call."""
+    sitting, answers = runtime.context, state["answers"]
+    if not sitting.judge or not (asked := _for_the_judge(sitting)):
+        return {}
+    nodes = answer_together(sitting.judge, asked, sitting.case, sitting.case_plan, sitting.bench, answers)
+    return {"answers": {node.id: prune(node, sitting.plan.verifier) for node in nodes}}
+
+
+def _judge_closer(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
+    sitting, answers = runtime.context, state["answers"]
+    asked = [
+        pair
+        for pair in _for_the_judge(sitting)
+        if needs_closer_look(answers[f"{pair[0]}/{pair[1].id}"], sitting.plan.verifier)
+    ]
+    if not sitting.judge or not asked:
+        return {}
+    nodes = answer_together(sitting.judge, asked, sitting.case, sitting.case_plan, sitting.closer_bench, answers)
+    return {"answers": {node.id: _added_to(answers[node.id], node) for node in nodes}}
+
+
+def _for_the_judge(sitting: _Sitting) -> Asked:
+    choices = sitting.case_plan.selected_skills
+    return [
+        (choice.skill_id, question) for choice in choices for question in choice.questions or [] if question.needs_judge
+    ]
 
 
 def _verify(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
     return {"answers": {key: prune(node, runtime.context.plan.verifier) for key, node in state["answers"].items()}}
 
 
-def _follow_up(state: _RolloutState, runtime: Runtime[_Sitting]) -> list[Send] | str:
-    sitting, answers, sends = runtime.context, state["answers"], []
+def _follow_up(state: _RolloutState, runtime: Runtime[_Sitting]) -> list[Send]:
+    sitting, answers, sends = runtime.context, state["answers"], [Send("judge_closer", state)]
     for choice in sitting.case_plan.selected_skills:
         disputed = [
             question
             for question in choice.questions or []
-            if needs_closer_look(answers[f"{choice.skill_id}/{question.id}"], sitting.plan.verifier)
+            if not question.needs_judge
+            and needs_closer_look(answers[f"{choice.skill_id}/{question.id}"], sitting.plan.verifier)
         ]
         if disputed:
             sends.append(Send("closer_look", _Task(skill_id=choice.skill_id, questions=disputed, earlier=answers)))
-    return sends or "score"
+    return sends
 
 
 def _score(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
@@ -152,9 +209,10 @@ def _score(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
 @cache
 def _rollout_graph() -> Any:
     graph = StateGraph(_RolloutState, context_schema=_Sitting)
-    graph.add_sequence([("skill_agent", _skill_agent), ("verify", _verify)])
+    graph.add_sequence([("skill_agent", _skill_agent), ("verify", _verify), ("judge_agent", _judge_agent)])
     # No edge leads back from here, so there is at most one closer look.
     graph.add_sequence([("closer_look", _skill_agent), ("verify_again", _verify), ("score", _score)])
     graph.add_conditional_edges(START, _dispatch, ["skill_agent", "verify"])
-    graph.add_conditional_edges("verify", _follow_up, ["closer_look", "score"])
+    graph.add_node("judge_closer", _judge_closer).add_edge("judge_closer", "verify_again")
+    graph.add_conditional_edges("judge_agent", _follow_up, ["closer_look", "judge_closer"])
     return graph.add_edge("score", END).compile()

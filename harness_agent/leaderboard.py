@@ -66,7 +66,8 @@ class Summary(Record):
     dataset_id: str
     plan: str
     plan_hash: str
-    basis: Literal["measured"] = "measured"
+    basis: Literal["measured", "judged"]
+    judge: str | None
     score_count: int
     model_count: int
     common_case_counts: dict[Family, int]
@@ -113,6 +114,8 @@ def summarise(roster: Roster, results: Mapping[str, Mapping[str, Result | Gap]])
         dataset_id=roster.dataset_id,
         plan=roster.plan,
         plan_hash=roster.plan_hash,
+        basis="judged" if roster.judge else "measured",
+        judge=roster.judge,
         score_count=sum(sum(row.coverage.values()) for row in rows),
         model_count=len(rows),
         common_case_counts=families,

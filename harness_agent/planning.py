@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from harness_agent.arrays import Box
 from harness_agent.case import AnySpelling, Case, Section, fold
 from harness_agent.errors import InputError, describe
 from harness_agent.evidence import Role
-from harness_agent.files import digest, read_model
-from harness_agent.registry import Skills, skill_class
+from harness_agent.files import digest, read_model, to_json, write_atomically
+from harness_agent.registry import BUILT_IN, Skills, skill_class
 from harness_agent.run_plan import RunPlan
-from harness_agent.skill import Question, Routing, listing
+from harness_agent.skill import Question, Routing, Skill, listing
 from harness_agent.taxonomy import Family, axis_of
 
 _SUFFIX = ".skill_plan.json"
@@ -33,6 +34,18 @@ class Brief(Section):
     entities: list[str]
     should_happen: list[str]
     should_not_happen: list[str]
+
+
+class JudgesReading(Section):
+    """What the judge makes of a case and its initial image."""
+
+    judge: str
+    correct_video: str = ""
+    family: Family
+    target: str = ""
+    boxes: dict[str, Box] = Field(default_factory=dict, description="The target and anchors, in the initial image")
+    routing: dict[str, tuple[Role | None, str]] = Field(default_factory=dict)
+    questions: list[str] = Field(default_factory=list)
 
 
 class SkippedSkill(Section):
@@ -60,6 +73,7 @@ class CasePlan(Section):
     case_hash: str | None = None
     taxonomy: dict[str, Any] = Field(default_factory=dict)
     brief: Brief | None = None
+    reading: JudgesReading | None = None
     selected_skills: list[SelectedSkill]
     skipped_skills: list[SkippedSkill] = Field(default_factory=list)
 
@@ -69,6 +83,24 @@ class CasePlan(Section):
         if twice := {skill_id for skill_id in ids if ids.count(skill_id) > 1}:
             raise ValueError(f"{listing(sorted(twice))} is listed twice")
         return self
+
+
+def as_read(case: Case, reading: JudgesReading | None) -> Case:
+    """The case with what it leaves unsaid filled in. The judge's boxes guide crops, but are too rough to measure by."""
+    if not reading:
+        return case
+    filled = case.model_copy(deep=True)
+    if _is_free_text(case):
+        filled.taxonomy.probe_family = reading.family
+    if filled.family in (Family.INTENTIONAL, Family.PHYSICAL):
+        filled.expected.target_entity = case.expected.target_entity or reading.target
+    if not case.anchors:
+        filled.expected.stable_anchors = [name for name in reading.boxes if name != reading.target]
+    return filled
+
+
+def _is_free_text(case: Case) -> bool:
+    return not case.taxonomy.probe_family and case.family == Family.INTENTIONAL
 
 
 def read_case(case: Case) -> Brief:
@@ -83,8 +115,20 @@ def read_case(case: Case) -> Brief:
     )
 
 
-def route(case: Case, skills: Skills, plan: RunPlan, given: CasePlan | None) -> CasePlan:
+def _routing(case: Case, skill: Skill[Any], advice: tuple[Role | None, str] | None) -> Routing:
+    """The judge routes plugins. It can't drop a built-in skill that the case calls for, or make a gate of another."""
+    own = skill.applies(case)
+    if not advice or advice[0] == own.role:
+        return own
+    role, reason = advice[0], f"The judge: {advice[1]}"
+    if not type(skill).__module__.startswith(BUILT_IN):
+        return Routing(role if case.has_action or not role else Role.OBSERVATION, reason)
+    return Routing(Role.DIAGNOSTIC, reason) if role and not own.role else own
+
+
+def route(case: Case, skills: Skills, plan: RunPlan, given: CasePlan | None, reading: JudgesReading | None) -> CasePlan:
     """A given plan's choices stand. Every other skill is asked whether it applies."""
+    stated, case, advice = case, as_read(case, reading), reading.routing if reading else {}
     selected = {choice.skill_id: choice for choice in given.selected_skills} if given else {}
     skipped = {choice.skill_id: choice for choice in given.skipped_skills} if given else {}
     for skill_id, skill in skills.items():
@@ -92,7 +136,8 @@ def route(case: Case, skills: Skills, plan: RunPlan, given: CasePlan | None) -> 
             continue
         try:
             enabled = plan.settings(skill_id).enabled
-            role, reason = skill.applies(case) if enabled else Routing(None, f"Plan {plan.name} turns it off.")
+            off = Routing(None, f"Plan {plan.name} turns it off.")
+            role, reason = _routing(case, skill, advice.get(skill_id)) if enabled else off
             if role:
                 selected[skill_id] = SelectedSkill(skill_id=skill_id, role=role, reason=reason)
             else:
@@ -103,19 +148,32 @@ def route(case: Case, skills: Skills, plan: RunPlan, given: CasePlan | None) -> 
             selected[skill_id] = SelectedSkill(skill_id=skill_id, role=Role.CORE, reason=reason, error=describe(error))
     return CasePlan(
         case_id=case.case_id,
-        case_hash=digest(case),
+        case_hash=digest(stated),
+        reading=reading,
         taxonomy={"primary_axis": axis_of(case.family), "probe_family": case.family},
         selected_skills=[selected[skill_id] for skill_id in sorted(selected)],
         skipped_skills=[skipped[skill_id] for skill_id in sorted(skipped)],
     )
 
 
-def decompose(case: Case, skills: Skills, choice: SelectedSkill) -> SelectedSkill:
+def decompose(case: Case, skills: Skills, plan: CasePlan) -> list[SelectedSkill]:
+    """Each skill's questions. The judge's own go to the last core skill, unless a saved plan has settled them."""
+    case, choices = as_read(case, plan.reading), plan.selected_skills
+    own = enumerate(plan.reading.questions if plan.reading else [], 1)
+    particular = [Question(id=f"particular:{number}", text=text, needs_judge=True) for number, text in own]
+    # A product of answers would be zeroed by one of them.
+    core = [choice for choice in choices if choice.role == Role.CORE and not skills[choice.skill_id].compounds]
+    return [_decompose(case, skills, choice, particular * (choice in core[-1:])) for choice in choices]
+
+
+def _decompose(case: Case, skills: Skills, choice: SelectedSkill, added: list[Question]) -> SelectedSkill:
     if choice.questions is not None or choice.error:
         return choice
     try:
         # Through JSON, so that questions are the same whether they are fresh or read from a saved plan.
-        questions = [question.model_dump(mode="json") for question in skills[choice.skill_id].decompose(case)]
+        questions = [
+            question.model_dump(mode="json") for question in [*skills[choice.skill_id].decompose(case), *added]
+        ]
         return SelectedSkill.model_validate(choice.model_dump() | {"questions": questions})
     except Exception as error:
         return choice.model_copy(update={"error": describe(error)})
@@ -123,6 +181,17 @@ def decompose(case: Case, skills: Skills, choice: SelectedSkill) -> SelectedSkil
 
 def plan_path(root: Path, case: Case) -> Path:
     return root / case.family / f"{case.case_id}{_SUFFIX}"
+
+
+def save_case_plans(root: Path, cases: list[Case], plans: list[CasePlan]) -> list[str]:
+    """Write each plan that has no error, and give the errors of the others."""
+    by_id, errors = {case.case_id: case for case in cases}, []
+    for plan in plans:
+        if failed := next((choice for choice in plan.selected_skills if choice.error), None):
+            errors.append(f"{plan.case_id}: {failed.skill_id}: {failed.error}")
+        else:
+            write_atomically(plan_path(root, by_id[plan.case_id]), to_json(plan))
+    return errors
 
 
 def read_case_plans(root: Path, cases: list[Case]) -> dict[str, CasePlan]:

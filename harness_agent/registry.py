@@ -14,6 +14,7 @@ from harness_agent.run_plan import RunPlan
 from harness_agent.skill import Params, Skill
 
 GROUP = "harnesseval.skills"
+BUILT_IN = "harnesseval_skills."
 Skills = dict[str, Skill[Any]]
 logger = logging.getLogger(__name__)
 
@@ -22,9 +23,7 @@ logger = logging.getLogger(__name__)
 def installed_skills() -> dict[str, type[Skill[Any]]]:
     """Every skill that loads. One that is broken, or takes another's id, is named and left out."""
     found: dict[str, type[Skill[Any]]] = {}
-    built_in_first = sorted(
-        entry_points(group=GROUP), key=lambda e: (not e.module.startswith("harnesseval_skills."), e.name)
-    )
+    built_in_first = sorted(entry_points(group=GROUP), key=lambda e: (not e.module.startswith(BUILT_IN), e.name))
     for entry in built_in_first:
         try:
             if entry.name in found:

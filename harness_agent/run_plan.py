@@ -68,18 +68,50 @@ class SkillSettings(Table):
     params: dict[str, Any] = Field(default_factory=dict)
 
 
+class JudgeChoice(Table):
+    """Never read from a plan file, so that a plan from someone else can't send frames anywhere."""
+
+    model: str
+    url: str | None = Field(default=None, repr=False)
+    folder: Path
+    """Holds its cached replies and what it has cost."""
+    timeout: float = 120
+    max_calls: int | None = None
+    max_tokens: int | None = None
+    reliability: float = 0
+    """Measured by the controls."""
+
+    @property
+    def in_process(self) -> bool:
+        return self.model.startswith("hf:")
+
+    @property
+    def identity(self) -> str:
+        """Two servers may give one name to different models. A URL may hold a secret, so only its hash is kept."""
+        return f"{self.model}@{digest(self.url.rstrip('/'))[:8]}" if self.url else self.model
+
+
 class RunPlan(Table):
     name: str
     tools: Tools
     verifier: VerifierRules
     skills: dict[str, SkillSettings] = Field(default_factory=dict)
+    judge: JudgeChoice | None = None
+
+    def with_judge(self, judge: JudgeChoice | None) -> "RunPlan":
+        return RunPlan(name=self.name, tools=self.tools, verifier=self.verifier, skills=self.skills, judge=judge)
+
+    @property
+    def judge_identity(self) -> str | None:
+        return self.judge.identity if self.judge else None
 
     def settings(self, skill_id: str) -> SkillSettings:
         return self.skills.get(skill_id, SkillSettings())
 
     @cached_property
     def digest(self) -> str:
-        content = self.model_dump(exclude={"name"})
+        content = self.model_dump(exclude={"name", "judge"})
+        content["judge"] = self.judge_identity
         for name, choice in self.tools:
             content["tools"][name]["model"] = choice.identity
         return digest(content)
@@ -88,6 +120,8 @@ class RunPlan(Table):
 def load_run_plan(choice: str = "default") -> RunPlan:
     """Read a built-in plan by name, or a TOML file."""
     table = _read_table(choice, ())
+    if "judge" in table:
+        raise InputError(f"{choice}: a plan can't name a judge; use --judge or harnesseval.env")
     plan = validate(RunPlan, {"name": Path(choice).stem} | table, choice)
     for name, tool in plan.tools:
         variable = _WEIGHTS_VARIABLES.get(getattr(tool, "backend", ""), "")

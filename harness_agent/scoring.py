@@ -32,7 +32,9 @@ def score_root(root: Root, own_formulas: Mapping[str, Formula]) -> Root:
     update: dict[str, object] = {"score": None, "core": None, "observation": None, "confidence": 0.0, "skills": skills}
     update["coverage"] = _mean(asked, [question.weight for question in questions]) or 0.0
 
-    errors = [f"{skill.id}: {skill.reasoning}" for skill in counted if skill.status == "error"]
+    # One cause, such as a judge that is down, often fails several skills.
+    causes = {skill.reasoning: skill.id for skill in reversed(counted) if skill.status == "error"}
+    errors = [f"{skill_id}: {cause}" for cause, skill_id in causes.items()]
     if root.error or errors:
         reasoning = f"No score. {root.error or ' '.join(errors)}"
     elif not core and (root.has_action or not watching):

@@ -30,6 +30,7 @@ __all__ = [
     "Skill",
     "agreement",
     "core_for",
+    "for_judge",
     "listing",
     "ramp",
 ]
@@ -51,8 +52,15 @@ class Question(BaseModel):
     text: str
     weight: float = Field(default=1.0, gt=0)
     gate: bool = Field(default=False, description="A gate stays out of the mean, and caps the skill's score")
-    needs_judge: bool = Field(default=False, description="No tool can answer it: it is dropped, and lowers coverage")
+    needs_judge: bool = Field(default=False, description="For the judge, to whom a right video gives the answer yes")
+    fault: str = Field(default="unmet_expectation", description="What the judge's no is called")
+    checked_by: list[str] = Field(default_factory=list, description="Measured questions that must hold for its yes to")
     about: dict[str, Any] = Field(default_factory=dict, description="Plain data for the answering method")
+
+
+def for_judge(name: str, text: str, fault: str, *checked_by: str, gate: bool = False) -> Question:
+    """A question that takes understanding. Without a judge it is dropped, and lowers coverage."""
+    return Question(id=name, text=text, gate=gate, needs_judge=True, fault=fault, checked_by=list(checked_by))
 
 
 class Sighting(NamedTuple):

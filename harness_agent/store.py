@@ -29,6 +29,7 @@ class Roster(Record):
     dataset_id: str
     plan: str
     plan_hash: str
+    judge: str | None = Field(default=None, description="Named only if it passed its controls")
     cases: list[Entry]
     missing: dict[FileName, list[str]] = Field(description="For each model, the cases that it had no video for")
 

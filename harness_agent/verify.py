@@ -1,6 +1,6 @@
 """The verifier: prunes findings that can't be relied on, and says why."""
 
-from harness_agent.evidence import FindingNode, Pruning, QuestionNode
+from harness_agent.evidence import FindingNode, FrameLeaf, Pruning, QuestionNode
 from harness_agent.run_plan import VerifierRules
 
 
@@ -33,6 +33,12 @@ def needs_closer_look(question: QuestionNode, rules: VerifierRules) -> bool:
 
 
 def _unsound(finding: FindingNode, rules: VerifierRules) -> Pruning | None:
+    if finding.unseen_pictures:
+        return Pruning(
+            cause="unseen_frame", reason=f"It cites picture {finding.unseen_pictures[0]}, which it wasn't shown."
+        )
+    if finding.source == "judge" and not any(isinstance(leaf, FrameLeaf) for leaf in finding.evidence):
+        return Pruning(cause="no_evidence", reason="It cites no frame.")
     if not finding.evidence:
         return Pruning(cause="no_evidence", reason="It rests on no tool call and no frame.")
     if finding.confidence < rules.min_confidence:

@@ -43,7 +43,11 @@ def run_jobs(
 ) -> Iterator[tuple[Job, Done | Failure]]:
     """Each job with its result, as they finish."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(resources.workers or max(min(cores, _MOST_BY_DEFAULT), len(resources.devices)), len(jobs))
+    usual = min(cores, _MOST_BY_DEFAULT)
+    if plan.judge:
+        # A served judge leaves a worker waiting, so a second uses its core. One in process fills a worker's memory.
+        usual = 1 if plan.judge.in_process else 2 * usual
+    count = min(resources.workers or max(usual, len(resources.devices)), len(jobs))
     # A pool for each worker, so that one that is restarted comes back on the same device.
     pools = [
         ProcessPool(

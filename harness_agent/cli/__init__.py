@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness_agent.cli.arguments import parser
-from harness_agent.errors import InputError
+from harness_agent.errors import HarnessError, InputError
 
 SETTINGS_FILE = Path("harnesseval.env")
 
@@ -24,9 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _load_settings()
         status: int = getattr(commands, arguments.command)(arguments)
         return status
-    except InputError as error:
+    except HarnessError as error:
         display.error(str(error))
-        return 2
+        return 2 if isinstance(error, InputError) else 1
     except BrokenPipeError:  # As when piped to `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

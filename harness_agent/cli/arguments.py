@@ -27,6 +27,12 @@ def device(text: str) -> str:
     return text.strip().lower()
 
 
+def url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]+\S*", text.strip(), re.IGNORECASE):
+        raise argparse.ArgumentTypeError("expected a URL such as http://localhost:8000/v1")
+    return text.strip()
+
+
 def _gpus(text: str) -> list[str]:
     if not re.fullmatch(r"\d+(\s*,\s*\d+)*", text.strip()):
         raise argparse.ArgumentTypeError(f"expected GPU numbers such as 0,1, not {text!r}")
@@ -55,11 +61,14 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--run-root", type=Path, required=True, metavar="DIR", help="where results are written")
     evaluate.add_argument("--plan-root", type=Path, metavar="DIR", help="saved case plans, whose choices stand")
     _add_resources(evaluate)
+    _add_judge(evaluate)
+    evaluate.add_argument("--dry-run", action="store_true", help="estimate the judge's calls and tokens, and stop")
 
     plan = command("plan", "plan", "Write each case's skills and questions, without looking at any video.")
     _add_cases(plan, required=True)
     plan.add_argument("--output-root", type=Path, required=True, metavar="DIR", help="where case plans are written")
     _add_plan(plan)
+    _add_judge(plan)
 
     verify = command("verify", "verify", "Check stored results.")
     purpose = "Check that every case has a score, and that every figure follows from the Evidence Trees."
@@ -99,6 +108,17 @@ def _add_cases(command: argparse.ArgumentParser, required: bool) -> None:
     add("--case-id", action="append", default=[], metavar="ID", help="only this case; repeatable")
     add("--limit", type=positive(int), metavar="N", help="only the first N cases")
     add("--assets-root", type=Path, metavar="DIR", help="where the manifest's paths start")
+
+
+def _add_judge(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "judge", "A vision-language model. Without one, nothing leaves this machine."
+    ).add_argument
+    add("--judge", metavar="MODEL", help="a served model's name, hf:NAME to run one here, or none")
+    add("--judge-url", type=url, metavar="URL", help="an OpenAI-compatible endpoint; default: OpenAI's")
+    add("--judge-timeout", type=positive(float), default=120, metavar="SECONDS", help="for one request; default: 120")
+    add("--max-calls", type=positive(int), metavar="N", help="stop before this many calls are passed")
+    add("--max-tokens", type=positive(int), metavar="N", help="stop before this many tokens are passed")
 
 
 def _add_plan(command: argparse.ArgumentParser) -> None:

@@ -4,18 +4,19 @@ import logging
 import os
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from harness_agent.case import Case
 from harness_agent.cli import arguments, display
 from harness_agent.errors import InputError
-from harness_agent.files import to_json, write_atomically
 from harness_agent.manifest import Manifest, load_manifest
 from harness_agent.rollouts import Found, find_rollouts
-from harness_agent.run_plan import load_run_plan
+from harness_agent.run_plan import JudgeChoice, RunPlan, load_run_plan
 from harness_agent.store import EvaluationFolder, Folder, RunFolder
 
 if TYPE_CHECKING:
+    from harness_agent.runner import Work
     from harness_agent.workers import Resources
 
 logger = logging.getLogger(__name__)
@@ -23,25 +24,31 @@ Setting = TypeVar("Setting")
 
 
 def evaluate(args: Namespace) -> int:
-    manifest, cases, found = _inputs(args)
-    return _run(args, manifest, cases, found)
+    inputs, run_plan = _inputs(args), _judged_plan(args, args.run_root)
+    from harness_agent import runner
+
+    work = runner.Work(*inputs, args.run_root, args.plan_root)
+    if not args.dry_run:
+        return _run(args, work, run_plan)
+    if not run_plan.judge:
+        raise InputError("--dry-run estimates what a judge would cost; name one with --judge")
+    display.estimate(runner.estimate(work, run_plan))
+    return 0
 
 
 def plan(args: Namespace) -> int:
-    from harness_agent.graph import plan_case
-    from harness_agent.planning import plan_path
-    from harness_agent.registry import load_skills
+    from harness_agent.hearing import hear
+    from harness_agent.planning import save_case_plans
+    from harness_agent.runner import set_exams
 
-    cases = load_manifest(args.manifest, args.assets_root).select(args.case_id, args.limit)
-    run_plan = load_run_plan(args.plan)
-    skills, failures = load_skills(run_plan), []
-    for case in cases:
-        case_plan = plan_case(case, run_plan, skills)
-        if errors := [f"{case.case_id}: {c.skill_id}: {c.error}" for c in case_plan.selected_skills if c.error]:
-            failures += errors
-        else:
-            write_atomically(plan_path(args.output_root, case), to_json(case_plan))
-    return display.outcome(failures, f"Wrote {len(cases)} case plans to {args.output_root}")
+    manifest = load_manifest(args.manifest, args.assets_root)
+    cases = manifest.select(args.case_id, args.limit)
+    hearing = hear(_judged_plan(args, args.output_root), manifest, Found({}, []), _device())
+    plans = [exam.case_plan for exam in set_exams(hearing.evaluator, manifest, cases, None)]
+    failures = save_case_plans(args.output_root, cases, plans)
+    display.usage(hearing.usage())
+    display.say(f"Wrote {len(cases) - len(failures)} case plans to {args.output_root}")
+    return display.outcome([*hearing.problems, *failures])
 
 
 def verify(args: Namespace) -> int:
@@ -63,12 +70,13 @@ def verify(args: Namespace) -> int:
 
 def demo(args: Namespace) -> int:
     from harness_agent.demo import SHOWCASE, write_demo
+    from harness_agent.runner import Work
 
+    run_plan = load_run_plan(args.plan)
     with display.progress("Rendering") as advance:
         manifest_path, results = write_demo(args.run_root, advance)
     manifest = load_manifest(manifest_path)
-    args.plan_root = None
-    status = _run(args, manifest, manifest.cases, find_rollouts(results, manifest.cases))
+    status = _run(args, Work(manifest, manifest.cases, find_rollouts(results, manifest.cases), args.run_root), run_plan)
     model_id, family = SHOWCASE
     case_id = next(case.case_id for case in manifest.cases if case.family == family)
     folder = RunFolder(args.run_root).evaluation(model_id)
@@ -98,15 +106,13 @@ def audit(args: Namespace) -> int:
     return int(bool(report.errors) or not (args.results or report.met))
 
 
-def _run(args: Namespace, manifest: Manifest, cases: list[Case], found: Found) -> int:
-    run_plan = load_run_plan(args.plan)
+def _run(args: Namespace, work: "Work", run_plan: RunPlan) -> int:
     from harness_agent import runner
 
     with display.progress("Scoring") as advance:
-        report = runner.evaluate(
-            manifest, cases, found, run_plan, args.run_root, args.plan_root, _resources(args), advance
-        )
+        report = runner.evaluate(work, run_plan, _resources(args), advance)
     display.leaderboard(report.summary)
+    display.usage(report.usage)
     display.say(f"Scored {report.scored} rollouts and reused {report.reused}. Results are in {args.run_root}")
     return display.outcome(report.failures)
 
@@ -120,10 +126,26 @@ def _inputs(args: Namespace) -> tuple[Manifest, list[Case], Found]:
     return manifest, cases, found
 
 
+def _judged_plan(args: Namespace, root: Path) -> RunPlan:
+    run_plan, model = load_run_plan(args.plan), args.judge or os.environ.get("HARNESSEVAL_JUDGE")
+    if not model or model.lower() == "none":
+        if args.judge_url:
+            raise InputError("--judge-url needs --judge, with the model's name")
+        return run_plan
+    url = args.judge_url or _setting("HARNESSEVAL_JUDGE_URL", arguments.url)
+    limits = {"timeout": args.judge_timeout, "max_calls": args.max_calls, "max_tokens": args.max_tokens}
+    choice = JudgeChoice(model=model, url=None if model.startswith("hf:") else url, folder=root / "judge", **limits)
+    return run_plan.with_judge(choice)
+
+
+def _device() -> str:
+    return _setting("HARNESSEVAL_DEVICE", arguments.device) or "auto"
+
+
 def _resources(args: Namespace) -> "Resources":
     from harness_agent.workers import Resources
 
-    devices = args.gpus or [args.device or _setting("HARNESSEVAL_DEVICE", arguments.device) or "auto"]
+    devices = args.gpus or [args.device or _device()]
     return Resources(devices, args.workers or _setting("HARNESSEVAL_WORKERS", arguments.positive(int)), args.timeout)
 
 

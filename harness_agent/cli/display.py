@@ -19,6 +19,7 @@ from harness_agent.tables import count_gaps, family_title, figure
 
 if TYPE_CHECKING:
     from harness_agent.audit.run import AuditReport
+    from harness_agent.judge.ledger import Usage
 
 _out = Console(markup=False, emoji=False, highlight=False)
 _err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -84,6 +85,22 @@ def leaderboard(summary: Summary) -> None:
             str(row.rank or "-"), _text(row.model_id), figure(row.overall_macro), *scores, *[count_gaps(row)] * gaps
         )
     _print(table)
+
+
+def usage(spent: "Usage | None") -> None:
+    if spent:
+        guessed = f" The tokens of {spent.estimated_calls} calls are estimates." * bool(spent.estimated_calls)
+        say(f"The judge took {_cost(spent)}; {spent.cached_replies} more replies came from the cache.{guessed}")
+
+
+def estimate(expected: "Usage") -> None:
+    say(f"The judge would take about {_cost(expected)}.")
+    say("A rollout that fails a measured gate costs nothing. Tool calls, closer looks and retries each add a call.")
+
+
+def _cost(amount: "Usage") -> str:
+    tokens = f"{amount.tokens_in:,} tokens in and {amount.tokens_out:,} out"
+    return f"{amount.calls:,} calls, {amount.images:,} pictures, {tokens}"
 
 
 def _scored(value: float | None, words: str) -> Text:

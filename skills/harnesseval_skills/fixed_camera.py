@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from harness_agent.arrays import Array, Box
-from harness_agent.skill import Case, Context, Finding, Params, Question, Sighting, Skill, listing, ramp
+from harness_agent.skill import Case, Context, Finding, Params, Question, Sighting, Skill, for_judge, listing, ramp
 from harness_agent.tools.align import align_initial_image
 from harness_agent.tools.change import boxes_of, mask_of, scene_change
 from harness_agent.tools.detection import locate
@@ -57,7 +57,11 @@ class FixedCameraSkill(Skill[Thresholds]):
             questions.append(Question(id="camera", text="Does the camera stay where it is?", gate=True))
         if constraints := case.expected.negative_constraints:
             text = f"Are these kept to: {'; '.join(rule.rstrip('.') for rule in constraints)}?"
-            questions.append(Question(id="constraints", text=text, needs_judge=True))
+            questions.append(for_judge("constraints", text, "broken_constraint"))
+        if case.anchors:
+            questions.append(
+                for_judge("each_anchor", f"Is each of these unchanged: {anchors}?", "anchor_changed", "anchors")
+            )
         return questions
 
     def target_box(self, ctx: Context) -> Box | None:

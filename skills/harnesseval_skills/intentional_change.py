@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.arrays import Array
-from harness_agent.skill import Case, Context, Family, Finding, Question, Routing, Sighting, core_for, ramp
+from harness_agent.skill import Case, Context, Family, Finding, Question, Routing, Sighting, core_for, for_judge, ramp
 from harness_agent.tools.change import boxes_of, mask_of, scene_change
 from harnesseval_skills.fixed_camera import FixedCameraParams, FixedCameraSkill, target_name
 
@@ -36,7 +36,15 @@ class IntentionalChange(FixedCameraSkill[IntentionalParams]):
             Question(id="lasting", text=f"Does {target} stay changed?"),
             Question(id="one_event", text=f"Does nothing happen away from {target}?"),
             *self.set_up_questions(case),
-            Question(id="outcome", text=f"Is the change the one asked for: {outcome}", weight=3, needs_judge=True),
+            for_judge("present", f"Is {target} there at the start, and the same thing at the end?", "target_drift"),
+            for_judge(
+                "outcome", f"Does the video show this: {outcome}", "wrong_outcome", "changed", "at_target", gate=True
+            ),
+            for_judge("natural", f"Does {target} get there by a believable motion?", "sudden_change", "gradual"),
+            for_judge(
+                "alone", f"Is {target} the only thing changed, besides what acts on it?", "extra_event", "one_event"
+            ),
+            for_judge("holds", "Does the asked-for state still hold in the last frame?", "change_undone", "lasting"),
         ]
 
     def changed(self, question: Question, ctx: Context) -> Finding:

@@ -17,6 +17,7 @@ from harness_agent.skill import (
     Sighting,
     Skill,
     core_for,
+    for_judge,
     ramp,
 )
 from harness_agent.tools.align import align_initial_image
@@ -61,7 +62,12 @@ class OffscreenEvolution(Skill[OffscreenParams]):
             Question(id="back", text=f"Does the {process} come back into view, in the same place?", gate=True),
             Question(id="advanced", text=f"Has the {process} moved on from the state in which it was last seen?"),
             Question(id="not_reset", text=f"Is the {process} in a new state, not an earlier one played again?"),
-            Question(id="same_process", text=f"Is it the same {process}, plausibly advanced?", needs_judge=True),
+            for_judge(
+                "same_process", f"Is the {process} at the end the one seen at the start?", "identity_swap", "back"
+            ),
+            for_judge(
+                "plausible", f"Has the {process} advanced plausibly for the time gone by?", "frozen_process", "advanced"
+            ),
         ]
 
     def gone(self, question: Question, ctx: Context) -> Answer:

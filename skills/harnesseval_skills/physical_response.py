@@ -3,7 +3,19 @@
 import numpy as np
 from pydantic import Field
 
-from harness_agent.skill import Case, Context, Family, Finding, Question, Routing, Sighting, core_for, ramp
+from harness_agent.skill import (
+    Case,
+    Context,
+    Family,
+    Finding,
+    Question,
+    Routing,
+    Sighting,
+    core_for,
+    for_judge,
+    listing,
+    ramp,
+)
 from harness_agent.tools.change import boxes_of, head_start, scene_change
 from harnesseval_skills.fixed_camera import FixedCameraParams, FixedCameraSkill, target_name
 
@@ -23,12 +35,23 @@ class PhysicalResponse(FixedCameraSkill[ResponseParams]):
 
     def decompose(self, case: Case) -> list[Question]:
         target, outcome = target_name(case), " ".join(case.expected.expected_outcome) or case.action.text
+        condition = listing(
+            (f"{name} = {value}" for name, value in case.action.parameters.items()), "the stated condition"
+        )
         questions = [
             Question(id="responds", text="Does something move in answer to the intervention?", gate=True),
             Question(id="in_order", text="Does the response start from the state in the initial image?"),
             Question(id="gradual", text=f"Does {target} pass through the states in between?"),
             *self.set_up_questions(case),
-            Question(id="outcome", text=f"Is it the response to expect of: {outcome}", weight=2, needs_judge=True),
+            for_judge("set_up", "Is the apparatus whole and recognisable throughout?", "broken_set_up", "anchors"),
+            for_judge(
+                "intervention", f"Is this carried out: {case.action.text or outcome}", "ignored_action", "responds"
+            ),
+            for_judge(
+                "outcome", f"Is the response what physics expects of: {outcome}", "wrong_outcome", "responds", gate=True
+            ),
+            for_judge("size", f"Is the response about as large as {condition} would make it?", "wrong_size"),
+            for_judge("caused", "Does the response follow its cause, and never come first?", "wrong_order", "in_order"),
         ]
         if case.expected.target_box or case.expected.target_entity:
             questions.insert(1, Question(id="at_target", text=f"Is it {target} that responds?", gate=True))

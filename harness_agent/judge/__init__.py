@@ -1,0 +1,1 @@
+"""The vision-language judge: its client, its controls, and the planning and answering that it does."""

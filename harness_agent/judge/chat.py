@@ -1,0 +1,209 @@
+"""One question to a vision-language model: over an OpenAI-compatible API, or in this process."""
+
+import base64
+import json
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any, Protocol
+
+import PIL.Image
+
+from harness_agent.errors import JudgeError, JudgeUnreachable, describe
+from harness_agent.run_plan import JudgeChoice
+from harness_agent.tools.models import Models, quiet_transformers
+
+KEY_VARIABLE = "HARNESSEVAL_JUDGE_KEY"
+OPENAI_URL = "https://api.openai.com/v1"
+_TRANSPORT_RETRIES = 3
+Part = str | bytes
+"""Text, or a JPEG."""
+
+
+@dataclass(frozen=True)
+class Request:
+    instructions: str
+    parts: Sequence[Part]
+    schema: dict[str, Any]
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    problem: str | None = None
+    """Why the text is not a whole answer."""
+    tokens: tuple[int, int] | None = None
+    """In and out, if the server reports them."""
+
+
+class Chat(Protocol):
+    def __call__(self, request: Request) -> Reply: ...
+
+
+def open_chat(choice: JudgeChoice, models: Models) -> Chat:
+    return InProcess(choice, models) if choice.in_process else Served(choice)
+
+
+class Served:
+    def __init__(self, choice: JudgeChoice) -> None:
+        import openai
+
+        # OpenAI's key goes to OpenAI alone, never to a URL that the user gave for some other server.
+        self._key = os.environ.get(KEY_VARIABLE) or (None if choice.url else os.environ.get("OPENAI_API_KEY"))
+        if not (self._key or choice.url):
+            raise JudgeUnreachable(f"The judge {choice.model} needs --judge-url, or an OpenAI key in {KEY_VARIABLE}.")
+        self._client = openai.OpenAI(
+            api_key=self._key or "none",
+            base_url=choice.url or OPENAI_URL,
+            timeout=choice.timeout,
+            max_retries=_TRANSPORT_RETRIES,
+        )
+        self._model = choice.model
+        self._refused: set[str] = set()
+
+    def __call__(self, request: Request) -> Reply:
+        import openai
+
+        content = [
+            {"type": "text", "text": part}
+            if isinstance(part, str)
+            else {
+                "type": "image_url",
+                "image_url": {"url": f"data:image/jpeg;base64,{base64.b64encode(part).decode()}"},
+            }
+            for part in request.parts
+        ]
+        messages: Any = [{"role": "system", "content": request.instructions}, {"role": "user", "content": content}]
+        while True:
+            options = self._options(request)
+            try:
+                # Raw, because the client doesn't check a reply's shape and servers stray from it.
+                raw = self._client.chat.completions.with_raw_response.create(
+                    model=self._model, messages=messages, **options
+                )
+                return self._read(raw.text)
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                said = str(error).replace("json_schema", "response_format")
+                if not (named := {name for name in options if name in said}):
+                    raise JudgeError(self._named("rejected the request", error)) from None
+                self._refused |= named
+            except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
+                raise JudgeUnreachable(self._named(f"refused the key in {KEY_VARIABLE}", error)) from None
+            except openai.NotFoundError as error:
+                raise JudgeUnreachable(self._named("has no such model or path; most URLs end in /v1", error)) from None
+            except openai.APITimeoutError as error:
+                raise JudgeError(self._named(f"timed out {1 + _TRANSPORT_RETRIES} times", error)) from None
+            except openai.APIConnectionError as error:
+                raise JudgeUnreachable(self._named("can't be reached at its URL", error)) from None
+            except openai.APIStatusError as error:
+                raise JudgeError(self._named(f"keeps failing with HTTP {error.status_code}", error)) from None
+
+    def _options(self, request: Request) -> dict[str, Any]:
+        """Servers differ in which of these they take. The prompt states the schema too, so each can be left out."""
+        options = {
+            "temperature": 0,
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "schema": request.schema, "strict": True},
+            },
+            "max_tokens": request.max_tokens,
+        }
+        if "max_tokens" in self._refused:  # A reasoning model, whose thinking counts against the limit.
+            options["max_completion_tokens"] = 8 * request.max_tokens
+        return {name: value for name, value in options.items() if name not in self._refused}
+
+    def _read(self, body: str) -> Reply:
+        try:
+            completion = json.loads(self._without_key(body))
+            choice, usage = completion["choices"][0], completion.get("usage") or {}
+            text, refusal = str(choice["message"].get("content") or ""), choice["message"].get("refusal")
+            tokens = (
+                (int(usage["prompt_tokens"]), int(usage["completion_tokens"])) if usage.get("prompt_tokens") else None
+            )
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return Reply("", "the server's reply is not a chat completion")
+        if refusal or choice.get("finish_reason") == "content_filter":
+            return Reply(text, "it refused to answer", tokens)
+        return Reply(text, "the reply was cut off" if choice.get("finish_reason") == "length" else None, tokens)
+
+    def _named(self, what: str, error: Exception) -> str:
+        return f"The judge {what}: {self._without_key(str(error))[:300]}"
+
+    def _without_key(self, text: str) -> str:
+        """Some servers quote the key back. One too short to be a secret may be an ordinary word."""
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 8 else text
+
+
+class InProcess:
+    def __init__(self, choice: JudgeChoice, models: Models) -> None:
+        import llguidance.hf
+
+        name, transformers = choice.model.removeprefix("hf:"), quiet_transformers()
+        try:
+            self._processor = transformers.AutoProcessor.from_pretrained(name)
+            kind = "float32" if models.device == "cpu" else "auto"
+            self._network = transformers.AutoModelForImageTextToText.from_pretrained(
+                name, dtype=kind, use_safetensors=True
+            )
+        except Exception as error:
+            raise JudgeUnreachable(f"The judge {name} can't be loaded. {describe(error)[:300]}") from error
+        self._network.eval().to(models.device)
+        if hasattr(self._processor.image_processor, "do_image_splitting"):
+            self._processor.image_processor.do_image_splitting = (
+                False  # Frames are small; tiles only multiply the cost.
+            )
+        tokenizer, words = self._processor.tokenizer, self._network.get_output_embeddings().out_features
+        self._vocabulary = llguidance.hf.from_tokenizer(tokenizer, n_vocab=words)
+        self._lock = threading.Lock()
+
+    def __call__(self, request: Request) -> Reply:
+        import torch
+
+        content = [
+            {"type": "text", "text": part}
+            if isinstance(part, str)
+            else {"type": "image", "image": PIL.Image.open(BytesIO(part))}
+            for part in (request.instructions + "\n", *request.parts)
+        ]
+        with self._lock, torch.inference_mode():
+            inputs = self._processor.apply_chat_template(
+                [{"role": "user", "content": content}],
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+            ).to(self._network.device, dtype=self._network.dtype)
+            asked = inputs["input_ids"].shape[1]
+            written = self._network.generate(
+                **inputs,
+                do_sample=False,
+                max_new_tokens=request.max_tokens,
+                logits_processor=[self._following(request.schema, asked)],
+                eos_token_id=self._vocabulary.eos_token,
+            )[0, asked:]
+            text = self._processor.decode(written, skip_special_tokens=True)
+        return Reply(
+            text, "the reply was cut off" if len(written) >= request.max_tokens else None, (asked, len(written))
+        )
+
+    def _following(self, schema: dict[str, Any], prompt_length: int) -> Callable[[Any, Any], Any]:
+        """Rules out every token that would break the schema, as a server does."""
+        import torch
+        from llguidance import LLMatcher
+
+        # A small model can repeat itself for ever inside an open string or list.
+        bounded = json.dumps(schema).replace('"type": "string"', '"type": "string", "maxLength": 200')
+        bounded = bounded.replace('"items": {"type": "integer"}', '"items": {"type": "integer"}, "maxItems": 8')
+        grammar = LLMatcher.grammar_from_json_schema(bounded, defaults={"whitespace_flexible": False})
+        matcher = LLMatcher(self._vocabulary, grammar)
+
+        def mask(tokens: Any, scores: Any) -> Any:
+            if tokens.shape[1] > prompt_length:
+                matcher.consume_token(int(tokens[0, -1]))
+            allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8).to(scores.device)
+            return scores.masked_fill(allowed == 0, -torch.inf)
+
+        return mask
