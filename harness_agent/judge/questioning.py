@@ -41,7 +41,7 @@ class ToolRequest(Form):
 def _form(count: int, tools: bool) -> type[Form]:
     """A field for each question, so that a server which follows the schema can't leave one out."""
     fields: dict[str, Any] = {f"q{number}": (Verdict, ...) for number in range(1, count + 1)}
-    answers = create_model("Answers", __base__=Form, **fields)
+    answers: Any = create_model("Answers", __base__=Form, **fields)
     if not tools:
         return create_model("Reply", __base__=Form, answers=(answers, ...))
     return create_model("Reply", __base__=Form, tool=(ToolRequest | None, None), answers=(answers | None, None))

@@ -22,7 +22,7 @@ from harness_agent.tools.flow import optical_flow
 from harness_agent.tools.picture import picture_quality
 from harness_agent.tools.surfaces import colour_drift
 from harnesseval_skills.leaving import LeavingParams, has_left
-from harnesseval_skills.trend import onset
+from harnesseval_skills.trend import blur_onset, onset
 
 _TOO_SHORT = Abstention("The clip has too few different frames to show a trend.")
 
@@ -62,7 +62,7 @@ class Drift(Skill[DriftParams]):
     def sharpness(self, question: Question, ctx: Context) -> Answer:
         picture = ctx.call(picture_quality)
         widening = picture.edge_width / _opening(picture.edge_width)
-        began = onset(picture.times, widening**2, 2)  # Widths add as squares.
+        began = blur_onset(picture.times, widening)
         decay = _Decay(picture.times, np.log(widening), began)
         reasoning = f"Edges become {np.exp(decay.amount):.2f} times as wide as at the start"
         return self._finding(ctx, decay, self.params.blur, picture.confidence, reasoning, "growing_blur")

@@ -10,7 +10,7 @@ from harness_agent.tools.likeness import initial_likeness
 from harness_agent.tools.picture import PictureQuality, picture_quality
 from harness_agent.tools.rhythm import frame_light
 from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
-from harnesseval_skills.trend import burden, episode, onset
+from harnesseval_skills.trend import blur_onset, burden, episode, onset
 
 
 class RenderParams(Params):
@@ -68,7 +68,7 @@ class RenderQuality(Skill[RenderParams]):
         picture = ctx.call(picture_quality)
         width = _lasting(picture.edge_width)
         widening, worst = np.maximum(width - width[0], 0), int(width.argmax())
-        began = onset(picture.times, picture.edge_width**2, 2)
+        began = blur_onset(picture.times, picture.edge_width)
         return Finding(
             value=tolerated(0.75 * widening.max() + 0.75 * widening.mean(), self.params.softening),
             confidence=_sureness(picture),

@@ -34,6 +34,12 @@ def onset(times: Array, values: Array, power: float = 1.0) -> float:
     return float(min(fits)[1])
 
 
+def blur_onset(times: Array, edge_widths: Array) -> float:
+    """Widths add as squares, until they are about three times the first and the measure levels off."""
+    trusted = slice(None, max(int(np.argmax(np.append(edge_widths, np.inf) > 3 * edge_widths[0])) + 1, 3))
+    return onset(times[trusted], edge_widths[trusted] ** 2, 2)
+
+
 def episode(times: Array, amounts: Array, share: float = 0.25, lull: float = 1.0) -> Span:
     """The stretch that holds most of a fault that comes and goes.
 
