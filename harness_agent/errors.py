@@ -21,6 +21,10 @@ class JudgeError(HarnessError):
     """The judge gave no usable answer, even after retries."""
 
 
+class UnusableReply(JudgeError):
+    """The judge did reply, but refused, was cut off, or didn't keep to the form."""
+
+
 class JudgeUnreachable(JudgeError, InputError):
     """The judge's key, URL or name is wrong. At the start, this stops the run."""
 

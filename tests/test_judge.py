@@ -298,6 +298,13 @@ def test_a_judge_that_fails_its_controls_leaves_a_measured_run_and_exits_1(run, 
     assert (summary(tmp_path)["basis"], summary(tmp_path)["score_count"], len(server.asked)) == ("measured", 3, 5)
 
 
+def test_a_server_that_is_down_stops_the_run_before_any_score(run, server, tmp_path, capsys):
+    server.always(FAULTS["HTTP 500"])
+    assert run() == 1
+    assert "HTTP 500" in capsys.readouterr().err
+    assert not (tmp_path / "run" / "harnesseval").exists()
+
+
 def test_a_budget_stops_the_run_and_the_same_command_resumes(run, server, tmp_path, capsys):
     assert run("--max-calls", "7", "--workers", "1") == 1
     assert "budget of 7 calls is spent" in capsys.readouterr().err

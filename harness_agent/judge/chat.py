@@ -17,6 +17,7 @@ from harness_agent.tools.models import Models, quiet_transformers
 
 KEY_VARIABLE = "HARNESSEVAL_JUDGE_KEY"
 OPENAI_URL = "https://api.openai.com/v1"
+NOT_A_COMPLETION = "what the server sends is not a chat completion; check the URL"
 _TRANSPORT_RETRIES = 3
 Part = str | bytes
 """Text, or a JPEG."""
@@ -92,13 +93,15 @@ class Served:
                 self._refused |= named
             except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
                 raise JudgeUnreachable(self._named(f"refused the key in {KEY_VARIABLE}", error)) from None
-            except openai.NotFoundError as error:
-                raise JudgeUnreachable(self._named("has no such model or path; most URLs end in /v1", error)) from None
             except openai.APITimeoutError as error:
                 raise JudgeError(self._named(f"timed out {1 + _TRANSPORT_RETRIES} times", error)) from None
             except openai.APIConnectionError as error:
                 raise JudgeUnreachable(self._named("can't be reached at its URL", error)) from None
             except openai.APIStatusError as error:
+                if error.status_code in (404, 405):
+                    raise JudgeUnreachable(
+                        self._named("has no such model or path; most URLs end in /v1", error)
+                    ) from None
                 raise JudgeError(self._named(f"keeps failing with HTTP {error.status_code}", error)) from None
 
     def _options(self, request: Request) -> dict[str, Any]:
@@ -124,7 +127,7 @@ class Served:
                 (int(usage["prompt_tokens"]), int(usage["completion_tokens"])) if usage.get("prompt_tokens") else None
             )
         except (ValueError, LookupError, TypeError, AttributeError):
-            return Reply("", "the server's reply is not a chat completion")
+            return Reply("", NOT_A_COMPLETION)
         if refusal or choice.get("finish_reason") == "content_filter":
             return Reply(text, "it refused to answer", tokens)
         return Reply(text, "the reply was cut off" if choice.get("finish_reason") == "length" else None, tokens)

@@ -13,9 +13,9 @@ import cv2
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harness_agent.arrays import Image
-from harness_agent.errors import JudgeError
+from harness_agent.errors import JudgeUnreachable, UnusableReply
 from harness_agent.files import digest, write_atomically
-from harness_agent.judge.chat import Chat, Part, Reply, Request, open_chat
+from harness_agent.judge.chat import NOT_A_COMPLETION, Chat, Part, Reply, Request, open_chat
 from harness_agent.judge.ledger import Ledger
 from harness_agent.run_plan import JudgeChoice
 from harness_agent.tools.models import Models
@@ -102,7 +102,8 @@ class Judge:
             else:
                 write_atomically(path, filled.model_dump_json())
                 return filled
-        raise JudgeError(f"The judge gave no usable reply in {_ATTEMPTS} tries: {problem}.")
+        kind = JudgeUnreachable if problem == NOT_A_COMPLETION else UnusableReply
+        raise kind(f"The judge gave no usable reply in {_ATTEMPTS} tries: {problem}.")
 
     def greet(self) -> None:
         """Find a wrong key, URL or model now. Not every server lists its models, so this is a chat completion."""

@@ -8,7 +8,7 @@ import cv2
 from pydantic import BaseModel
 
 from harness_agent.arrays import Image
-from harness_agent.errors import JudgeError, JudgeUnreachable
+from harness_agent.errors import UnusableReply
 from harness_agent.judge.client import Judge, as_jpeg
 from harness_agent.judge.questioning import Exhibit, put_questions
 
@@ -60,9 +60,7 @@ def run_controls(judge: Judge, images: Sequence[Image]) -> ControlResult:
         ]
         try:
             verdicts = put_questions(judge, {}, exhibits, _QUESTIONS, tools=False)
-        except JudgeUnreachable:
-            raise
-        except JudgeError as error:
+        except UnusableReply as error:  # A server that is down says nothing of the judge, and stops the run instead.
             return 0, [f"Shown {control.name}: {error}"]
         assert isinstance(verdicts, list)
         mistakes = [
