@@ -75,6 +75,13 @@ def test_a_zoom_and_a_late_start_earn_less_than_a_step(examiner):
     assert names(examiner.skill(step.showing(step.frames[:1] * 40 + step.frames), TRAJECTORY)) == {"late_response"}
 
 
+def test_travel_that_reverses_within_a_chunk_is_timed(examiner):
+    frames = short_walk().frames
+    there_and_back = asked(short_walk().showing([*frames[:21], *frames[19::-1]]), key_chunks(["W"]))
+    (fault,) = examiner.skill(there_and_back, TRAJECTORY).faults
+    assert fault.span[0] == pytest.approx(20 / 16, abs=0.5)
+
+
 def test_a_third_person_turn_must_orbit(examiner):
     orbit, pan = (journeys.journey(33, Family.EXPLORATORY, ["left"], orbit) for orbit in (True, False))
     assert examiner.score(orbit, TRAJECTORY) >= 0.8

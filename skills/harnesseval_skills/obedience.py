@@ -85,12 +85,25 @@ def key_credit(keys: Keys, move: dict[str, float], orbit: bool, params: Trajecto
     return Credit(size * purity, fault, account, {"size": size, "purity": purity})
 
 
+def _advances(keys: Keys, track: CameraTrack, windows: Array) -> Array:
+    """How far each window goes the commanded way."""
+    return sum((KEYS[key][1] * track.moves[windows, AXES.index(KEYS[key][0])] for key in keys), np.zeros(len(windows)))
+
+
+def goes_wrong_at(keys: Keys, track: CameraTrack, span: Span, params: TrajectoryParams) -> float:
+    """When a chunk that set off the right way turned round; otherwise its start."""
+    windows = track.within(span)
+    progress = _advances(keys, track, windows).cumsum()
+    turned_round = min(progress.max(), progress.max() - progress[-1]) > 2 * params.least_move
+    return float(track.times[windows[progress.argmax()] + 1]) if turned_round else span[0]
+
+
 def delay(keys: Keys, track: CameraTrack, span: Span) -> float:
     """Seconds by which the commanded move got going later than a steady one would have."""
     windows = track.within(span)
     if not keys or len(windows) < 2:
         return 0.0
-    rates = sum(KEYS[key][1] * track.moves[windows, AXES.index(KEYS[key][0])] for key in keys)
+    rates = _advances(keys, track, windows)
     progress = np.concatenate([[0], np.maximum(rates, 0).cumsum()]) + 1e-9 * np.arange(len(windows) + 1)
     times = track.times[windows[0] : windows[-1] + 2]
     return max(0.0, float(np.interp(0.15 * progress[-1], progress, times)) - times[0] - 0.15 * (times[-1] - times[0]))

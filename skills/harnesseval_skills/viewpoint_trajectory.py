@@ -19,7 +19,15 @@ from harness_agent.skill import (
 )
 from harness_agent.tools.camera import AXES, CameraTrack, camera_track
 from harnesseval_skills.commands import Keys, bindings, read_route
-from harnesseval_skills.obedience import Credit, TrajectoryParams, best_constant_credit, delay, key_credit, path_credit
+from harnesseval_skills.obedience import (
+    Credit,
+    TrajectoryParams,
+    best_constant_credit,
+    delay,
+    goes_wrong_at,
+    key_credit,
+    path_credit,
+)
 
 _MOST_CHUNKS_TO_REORDER = 64
 """Trying every chunk against every command grows as their square, and a long route isn't matched by chance."""
@@ -56,7 +64,8 @@ class ViewpointTrajectory(Skill[TrajectoryParams]):
         span = ctx.chunks[number]
         if not len(windows := track.within(span)):
             return Abstention("The clip is too short for this chunk to have two different frames.")
-        credit = self._credit(ctx, track, self._route(ctx, track, number), number, number)
+        route = self._route(ctx, track, number)
+        credit = self._credit(ctx, track, route, number, number)
         path = {axis: track.moves[windows, column].cumsum() for column, axis in enumerate(AXES)}
         return Finding(
             credit.value,
@@ -67,7 +76,7 @@ class ViewpointTrajectory(Skill[TrajectoryParams]):
                 for time, end in zip(span, ("starts", "ends"), strict=True)
             ],
             credit.fault,
-            span,
+            (goes_wrong_at(route[number], track, span, self.params), span[1]),
             credit.metrics | {"times": track.times[windows + 1], "path": path},
             "camera track",
         )
