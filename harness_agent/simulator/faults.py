@@ -73,13 +73,14 @@ def growing_tint(specimen: Specimen, strength: float) -> Planted:
 
 
 def stutter(specimen: Specimen, strength: float) -> Planted:
-    """The picture sticks for uneven lengths of time, and then catches up."""
+    """The picture sticks at uneven intervals, and catches up. Every strength sticks at the same moments, for longer."""
     rng, start, frames = np.random.default_rng(0), onset(specimen), list(specimen.frames)
     index = start
-    while index < len(frames):
-        held = max(2, round(specimen.fps * (0.1 + 0.3 * strength) * rng.uniform(0.8, 1.2)))
-        frames[index : index + held] = [frames[index]] * len(frames[index : index + held])
-        index += held + int(rng.integers(1, 4))
+    while (left := len(frames) - 1 - index) >= 4:
+        interval = min(max(4, round(specimen.fps * rng.uniform(0.4, 0.7))), left)
+        held = max(2, round(interval * (0.1 + 0.65 * strength)))
+        frames[index : index + held] = [frames[index]] * held
+        index += interval
     return Planted(frames, start / specimen.fps)
 
 
