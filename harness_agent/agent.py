@@ -70,6 +70,7 @@ def question_node(skill_id: str, question: Question, status: Any, reasoning: str
         text=question.text,
         weight=question.weight,
         gate=question.gate,
+        needs_judge=question.needs_judge,
         status=status,
     )
 

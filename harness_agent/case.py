@@ -48,7 +48,9 @@ Phrases = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstan
 class Section(BaseModel):
     """Part of a user's document. Unknown fields are kept, and null or blank means absent."""
 
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, str_strip_whitespace=True)
+    model_config = ConfigDict(
+        extra="allow", coerce_numbers_to_str=True, str_strip_whitespace=True, ser_json_inf_nan="strings"
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -188,7 +190,7 @@ class Expectations(Section):
 
 class Counterfactual(Section):
     group_id: str = ""
-    parameter_value: float | str | None = Field(None, union_mode="left_to_right")
+    parameter_value: FiniteFloat | str | None = Field(default=None, union_mode="left_to_right")
     variant_index: int | None = None
     expected_group_relation: str = ""
 

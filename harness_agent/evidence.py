@@ -78,6 +78,7 @@ class QuestionNode(Node):
     text: str
     weight: float = Field(gt=0)
     gate: bool
+    needs_judge: bool
     status: Literal["answered", "unanswerable", "pruned", "dropped", "error"]
     value: Unit | None = None
     findings: list[FindingNode] = Field(default_factory=list)

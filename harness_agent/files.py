@@ -69,7 +69,10 @@ def read_model(model: type[Model], path: Path) -> Model:
 
 
 def to_json(document: Any) -> str:
-    return json.dumps(to_jsonable_python(document), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    return (
+        json.dumps(to_jsonable_python(document, inf_nan_mode="strings"), indent=1, ensure_ascii=False, allow_nan=False)
+        + "\n"
+    )
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -9,8 +9,8 @@ from typing import Literal
 
 from harness_agent.counterfactual import GroupOrder, group_orders
 from harness_agent.errors import InputError
-from harness_agent.evidence import EvidenceTree, Record
-from harness_agent.scoring import DECIMALS
+from harness_agent.evidence import EvidenceTree, Record, Role, SkillNode
+from harness_agent.scoring import DECIMALS, combine
 from harness_agent.store import Entry, EvaluationFolder, Roster
 from harness_agent.taxonomy import Family
 
@@ -82,8 +82,19 @@ def result_of(tree: EvidenceTree, entry: Entry) -> Result | Gap:
         return _gap(entry, "unscored", root.reasoning)
     findings = (finding for skill in root.skills for question in skill.questions for finding in question.standing)
     sizes = (size for finding in findings if isinstance(size := finding.metrics.get("response_size"), int | float))
-    skills = {skill.id: skill.score for skill in root.skills}
-    return Result(root.score, root.core, root.observation, root.coverage, skills, next(sizes, None))
+    skills = {skill.id: _as_measured(skill) for skill in root.skills}
+    watching = [skill for skill in root.skills if skill.role == Role.OBSERVATION and skills[skill.id] is not None]
+    weights = [skill.weight for skill in watching]
+    observation = fmean([skills[skill.id] or 0 for skill in watching], weights) if watching else None
+    return Result(root.score, root.core, observation, root.coverage, skills, next(sizes, None))
+
+
+def _as_measured(skill: SkillNode) -> float | None:
+    """Without the judge's answers. It never sees a rollout that failed a gate, which would then look the better."""
+    measured = [question for question in skill.questions if not question.needs_judge]
+    if skill.own_formula or skill.score is None or not measured:
+        return skill.score if measured else None
+    return round(combine(measured, skill.worst_share, skill.compounds), DECIMALS)
 
 
 def stored_results(folder: EvaluationFolder, roster: Roster) -> dict[str, Result | Gap]:

@@ -1,5 +1,6 @@
 """Plan, Route and Decompose: the exam for one case, set without seeing any rollout."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,12 +10,13 @@ from harness_agent.arrays import Box
 from harness_agent.case import AnySpelling, Case, Section, fold
 from harness_agent.errors import InputError, describe
 from harness_agent.evidence import Role
-from harness_agent.files import digest, read_model, to_json, write_atomically
+from harness_agent.files import digest, digest_files, read_model, to_json, write_atomically
 from harness_agent.registry import BUILT_IN, Skills, skill_class
 from harness_agent.run_plan import RunPlan
 from harness_agent.skill import Question, Routing, Skill, listing
 from harness_agent.taxonomy import Family, axis_of
 
+logger = logging.getLogger(__name__)
 _SUFFIX = ".skill_plan.json"
 _PROBES = {
     Family.EXPLORATORY: "whether the camera follows the commands",
@@ -189,8 +191,13 @@ def save_case_plans(root: Path, cases: list[Case], plans: list[CasePlan]) -> lis
     for plan in plans:
         if failed := next((choice for choice in plan.selected_skills if choice.error), None):
             errors.append(f"{plan.case_id}: {failed.skill_id}: {failed.error}")
-        else:
-            write_atomically(plan_path(root, by_id[plan.case_id]), to_json(plan))
+            continue
+        path, text = plan_path(root, by_id[plan.case_id]), to_json(plan)
+        if path.exists() and (old := path.read_bytes()) != text.encode():
+            # It may hold the user's edits.
+            write_atomically(kept := path.with_name(f"{path.name}.{digest_files([path])[:8]}.bak"), old)
+            logger.warning("The earlier plan of %s is kept as %s", plan.case_id, kept)
+        write_atomically(path, text)
     return errors
 
 

@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
 
@@ -22,7 +24,7 @@ DEFAULT_FPS = 24.0
 
 
 class Concat(Section):
-    fps: float | None = Field(default=None, gt=0, le=1000)
+    fps: str | None = None
     segment_frame_counts: list[PositiveInt] = Field(default_factory=list)
     drop_first_frame_after_first: bool = False
 
@@ -34,7 +36,7 @@ class Concat(Section):
 
 
 class Metadata(Section):
-    fps: float | None = Field(default=None, gt=0, le=1000)
+    fps: str | None = None
     concat: Concat = Concat()
 
 
@@ -71,8 +73,11 @@ class Rollout:
     def frame_rate(self) -> tuple[float, str]:
         """The rate of a folder of frames, and where it came from."""
         metadata = self.metadata()
-        if rate := metadata.fps or metadata.concat.fps:
-            return rate, "metadata.json"
+        if typed := metadata.fps or metadata.concat.fps:
+            with suppress(ValueError, ZeroDivisionError):
+                if 0 < (rate := Fraction(typed)) <= 1000:
+                    return float(rate), "metadata.json"
+            raise RolloutError(f"metadata.json: fps is {typed!r}; expected a rate such as 24 or 30000/1001")
         return (self.fps, "--fps") if self.fps else (DEFAULT_FPS, "the default")
 
     def digest(self) -> str:
@@ -94,7 +99,7 @@ def find_rollouts(
         raise InputError(f"{results} is not a folder")
     videos: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for folder in _model_folders(results):
-        for name, path in _videos_in(folder):
+        for name, path in _videos_in(folder, frames=folder.parent == results):
             videos[folder.name][fold(name)].append(path)
     if not videos:
         raise InputError(
@@ -127,14 +132,15 @@ def _model_folders(results: Path) -> Iterator[Path]:
             yield folder
 
 
-def _videos_in(model_folder: Path) -> Iterator[tuple[str, Path]]:
+def _videos_in(model_folder: Path, frames: bool = True) -> Iterator[tuple[str, Path]]:
+    """A generation that crashed may leave its input images behind, and they are not a video."""
     for entry in _entries(model_folder):
         if not entry.is_dir():
             if entry.suffix.lower() in VIDEO_SUFFIXES:
                 yield entry.stem, entry
         elif outputs := [path for path in _entries(entry) if _is_output(path)]:
             yield from ((entry.name, path) for path in outputs)
-        elif any(map(_frame_number, _entries(entry))):
+        elif frames and sum(bool(_frame_number(path)) for path in _entries(entry)) > 1:
             yield entry.name, entry
 
 

@@ -4,9 +4,9 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -64,8 +64,8 @@ def set_exams(evaluator: Evaluator, manifest: Manifest, cases: list[Case], plan_
     def set_exam(case: Case) -> Exam:
         return evaluator.set_exam(case, manifest.initial_image(case), given.get(case.case_id))
 
-    with ThreadPoolExecutor(_PLANNING_REQUESTS if evaluator.judge else 1) as threads:
-        return list(threads.map(set_exam, cases))
+    with ThreadPool(_PLANNING_REQUESTS if evaluator.judge else 1) as threads:  # Unlike an executor, Ctrl-C stops it.
+        return threads.map(set_exam, cases, chunksize=1)
 
 
 def evaluate(
@@ -86,8 +86,8 @@ def evaluate(
         progress(0, len(jobs))
         for done, ((exam, rollout), outcome) in enumerate(run_jobs(_score, jobs, evaluator.plan, resources, log), 1):
             if isinstance(outcome, BudgetSpent):
-                failures.append(f"{outcome} {len(jobs) - done + 1} rollouts are left.")
-                break
+                failures += [str(outcome)] * (str(outcome) not in failures)
+                continue
             result = evaluator.failed(exam, rollout, outcome.reason) if isinstance(outcome, Failure) else outcome
             run.evaluation(rollout.model_id).save(result.tree, result.images)
             logger.info("%s: %s", rollout.name, result.tree.root.reasoning)
@@ -95,7 +95,7 @@ def evaluate(
             if result.tree.root.score is None:
                 failures.append(f"{rollout.name}: {result.tree.root.reasoning}")
             progress(done, len(jobs))
-        summary = _publish(run, _roster(work.manifest, evaluator.plan, exams, work.found, earlier), work.found)
+        summary = _publish(run, _roster(work, evaluator.plan, exams, earlier), work.found)
         return Report(summary, scored, wanted - len(jobs), failures, hearing.usage())
 
 
@@ -141,7 +141,7 @@ def _jobs(evaluator: Evaluator, work: Work, reuse: bool = True) -> tuple[list[Ex
 
 def _prepare_judge(judge: Judge, work: Work, exams: Sequence[Exam], needed: bool) -> None:
     save_case_plans(work.run_root / "plans", work.manifest.cases, [exam.case_plan for exam in exams])
-    if needed and not judge.ledger.read().calls and not judge.choice.in_process:
+    if needed and not (judge.ledger.read().calls or judge.choice.in_process or judge.choice.max_calls == 1):
         judge.greet()  # Everything so far came from the cache.
     judge.close()
 
@@ -186,7 +186,8 @@ def _is_stored(evaluator: Evaluator, folder: EvaluationFolder, exam: Exam, rollo
     )
 
 
-def _roster(manifest: Manifest, plan: RunPlan, exams: Sequence[Exam], found: Found, earlier: Roster | None) -> Roster:
+def _roster(work: Work, plan: RunPlan, exams: Sequence[Exam], earlier: Roster | None) -> Roster:
+    manifest = work.manifest
     groups = Counter(case.counterfactual.group_id for case in manifest.cases if case.counterfactual)
     entries = [
         Entry(
@@ -198,11 +199,16 @@ def _roster(manifest: Manifest, plan: RunPlan, exams: Sequence[Exam], found: Fou
         )
         for exam in sorted(exams, key=lambda exam: exam.case.case_id)
     ]
-    missing = (earlier.missing if earlier else {}) | {
-        model_id: [entry.case_id for entry in entries if entry.case_id not in rollouts]
-        for model_id, rollouts in found.rollouts.items()
-    }
+    missing = dict(earlier.missing) if earlier else {}
+    known = {entry.case_id for entry in earlier.cases} if earlier else set()
+    untouched = known - {case.case_id for case in work.cases}
+    for model_id, rollouts in work.found.rollouts.items():
+        # What this call didn't ask about stays as it was.
+        had_video = untouched - set(missing.get(model_id, untouched))
+        missing[model_id] = sorted({entry.case_id for entry in entries} - rollouts.keys() - had_video)
     missing = dict(sorted(missing.items()))
+    if gone := sorted(known - {entry.case_id for entry in entries}):
+        logger.warning("%d cases, such as %s, are not in this manifest and leave the leaderboard.", len(gone), gone[0])
     return Roster(
         dataset_id=manifest.dataset_id,
         plan=plan.name,

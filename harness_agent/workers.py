@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import cv2
 from pebble import ProcessExpired, ProcessPool
 
-from harness_agent.errors import describe
+from harness_agent.errors import BudgetSpent, describe
 from harness_agent.evaluator import Evaluator
 from harness_agent.logs import log_to
 from harness_agent.run_plan import RunPlan
@@ -72,8 +72,10 @@ def run_jobs(
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, pool = running.pop(future)
+                if isinstance(outcome := _outcome(future, resources.timeout), BudgetSpent):
+                    waiting.clear()  # Jobs under way are left to finish, since their calls are paid for.
                 feed(pool)
-                yield job, _outcome(future, resources.timeout)
+                yield job, outcome
     finally:
         for pool in pools:
             pool.stop()

@@ -137,6 +137,7 @@ def test_a_rerun_redoes_only_what_changed_or_was_tampered_with(folder, capsys):
     assert "Scored 1 rollouts and reused 3" in capsys.readouterr().out
     assert board(folder) == before
     shutil.copy(folder / "results/good/step.mp4", folder / "results/still/step.mp4")
+    (folder / "results/still/walk.mp4").unlink()  # Not asked about, so its score stays.
     assert evaluate(folder, "--model-id", "still", "--case-id", "step") == 0
     assert board(folder)["good"] == before["good"]
     assert float(board(folder)["still"]["overall"]) > 0.4
@@ -187,6 +188,8 @@ def test_saved_case_plans_give_the_same_exam(folder, capsys):
     write_manifest(folder / "manifest.json", route_case("walk", "W", "right"))
     assert evaluate(folder, "--plan-root", plans) == 2
     assert "the case has changed" in capsys.readouterr().err
+    assert harnesseval("plan", "--manifest", folder / "manifest.json", "--output-root", plans) == 0
+    assert [json.loads(path.read_text()) for path in plans.rglob("*.bak")] == [saved]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from scripted_judge import ScriptedJudge, completion, proposal, verdicts
 
 INTENTIONAL = "intentional_change_verifier_vlm"
 COIN = random.Random(0)
-KEY = "sk-not-a-real-key-123"
+KEY = "sk-1234"
 
 
 @cache
@@ -229,14 +229,14 @@ def test_the_judge_plans_a_free_text_case_and_routes_plugins(server, judged):
     assert asked.data("Case")["interaction"]["action"]["text"] == text
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"target": {"name": "crate", "box": [120, 80, 300, 200]}},
-        {"skills": [{"skill_id": "magic", "role": "core", "reason": "."}]},
-    ],
-)
-def test_an_invalid_plan_is_an_error_for_its_case(server, judged, change):
+def test_a_box_in_pixels_is_left_out_of_the_plan(server, judged, tmp_path):
+    image = tmp_path / write_case(tmp_path, tipping())["world"]["initial_observation"]["path"]
+    server.script["planning"] = lambda asked: completion(proposal(target={"name": "crate", "box": [120, 80, 300, 200]}))
+    assert list(judged.set_exam(tipping().case, image).case_plan.reading.boxes) == ["wall"]
+
+
+def test_an_invalid_plan_is_an_error_for_its_case(server, judged):
+    change = {"skills": [{"skill_id": "magic", "role": "core", "reason": "."}]}
     server.script["planning"] = lambda asked: completion(proposal(**change))
     exam = judged.set_exam(tipping().case)
     root = judged.examine(exam, clip_from_arrays([np.zeros((48, 64, 3), np.uint8)], 8))
@@ -291,6 +291,18 @@ def test_a_judged_run_is_blind_concurrent_checkable_and_free_to_repeat(run, serv
     assert ([asked.kind for asked in server.asked[8:]], summary(tmp_path)) == (["greeting"], before)
 
 
+def test_dodging_the_judge_does_not_raise_the_observation_columns(run, server, tmp_path):
+    plan = tmp_path / "plan.toml"
+    plan.write_text(plan.read_text().replace("[skills.render_quality_inspector]\nenabled = false", ""))
+    server.script["rollout"] = lambda asked: completion(verdicts(asked, lambda q: "no" if "lettering" in q else "yes"))
+    assert run() == 0
+    rows = {row["model_id"]: row for row in summary(tmp_path)["leaderboard"]}
+    assert rows["secret-one"]["overall_macro"] == pytest.approx(0.5, abs=0.02)
+    assert rows["secret-one"]["observation_quality_macro"] == pytest.approx(
+        rows["secret-still"]["observation_quality_macro"], abs=0.05
+    )
+
+
 def test_a_judge_that_fails_its_controls_leaves_a_measured_run_and_exits_1(run, server, tmp_path, capsys):
     server.always(lambda asked: completion(verdicts(asked)))
     assert run() == 1
@@ -306,10 +318,10 @@ def test_a_server_that_is_down_stops_the_run_before_any_score(run, server, tmp_p
 
 
 def test_a_budget_stops_the_run_and_the_same_command_resumes(run, server, tmp_path, capsys):
-    assert run("--max-calls", "7", "--workers", "1") == 1
+    assert run("--max-calls", "7", "--workers", "3") == 1
     assert "budget of 7 calls is spent" in capsys.readouterr().err
     assert (len(server.asked), summary(tmp_path)["score_count"]) == (7, 2)
-    assert run("--max-calls", "7", "--workers", "1") == 0
+    assert run("--max-calls", "2") == 0
     assert (len(server.of_kind("rollout")), summary(tmp_path)["score_count"]) == (2, 3)
 
 

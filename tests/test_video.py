@@ -201,6 +201,8 @@ def test_both_layouts_are_found(tmp_path):
         "first": [published / "output.mp4"],
         "second": [tmp_path / "second/Walk.MP4"],
     }
+    (published / "output.mp4").rename(published / "input_0.png")  # As a crashed generation leaves it.
+    assert list(find_rollouts(tmp_path, [CASE]).rollouts) == ["second"]
     (tmp_path / "second/walk.webm").touch()
     with pytest.raises(RolloutError, match="both videos of this case"):
         find_rollouts(tmp_path, [CASE]).rollouts["second"]["walk"].files()

@@ -4,8 +4,10 @@ import argparse
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from harness_agent import __version__
 
@@ -28,9 +30,11 @@ def device(text: str) -> str:
 
 
 def url(text: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/]+\S*", text.strip(), re.IGNORECASE):
-        raise argparse.ArgumentTypeError("expected a URL such as http://localhost:8000/v1")
-    return text.strip()
+    with suppress(ValueError):
+        parts = urlsplit(text.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and text.strip().isprintable():
+            return text.strip()
+    raise argparse.ArgumentTypeError("expected a URL such as http://localhost:8000/v1")
 
 
 def _gpus(text: str) -> list[str]:

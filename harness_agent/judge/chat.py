@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any, Protocol
@@ -53,7 +54,10 @@ class Served:
         import openai
 
         # OpenAI's key goes to OpenAI alone, never to a URL that the user gave for some other server.
-        self._key = os.environ.get(KEY_VARIABLE) or (None if choice.url else os.environ.get("OPENAI_API_KEY"))
+        key = os.environ.get(KEY_VARIABLE) or ("" if choice.url else os.environ.get("OPENAI_API_KEY", ""))
+        self._key, self._url = key.strip(), choice.url
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise JudgeUnreachable(f"{KEY_VARIABLE} has a character that no key has, such as a curly quote.")
         if not (self._key or choice.url):
             raise JudgeUnreachable(f"The judge {choice.model} needs --judge-url, or an OpenAI key in {KEY_VARIABLE}.")
         self._client = openai.OpenAI(
@@ -64,6 +68,7 @@ class Served:
         )
         self._model = choice.model
         self._refused: set[str] = set()
+        self._has_answered = False
 
     def __call__(self, request: Request) -> Reply:
         import openai
@@ -85,11 +90,14 @@ class Served:
                 raw = self._client.chat.completions.with_raw_response.create(
                     model=self._model, messages=messages, **options
                 )
+                self._has_answered = True
                 return self._read(raw.text)
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
                 said = str(error).replace("json_schema", "response_format")
                 if not (named := {name for name in options if name in said}):
-                    raise JudgeError(self._named("rejected the request", error)) from None
+                    # Some servers answer a wrong key or model in this way.
+                    kind = JudgeError if self._has_answered else JudgeUnreachable
+                    raise kind(self._named("rejected the request", error)) from None
                 self._refused |= named
             except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
                 raise JudgeUnreachable(self._named(f"refused the key in {KEY_VARIABLE}", error)) from None
@@ -120,24 +128,25 @@ class Served:
 
     def _read(self, body: str) -> Reply:
         try:
-            completion = json.loads(self._without_key(body))
-            choice, usage = completion["choices"][0], completion.get("usage") or {}
+            # A key too short to be a secret may be an ordinary word of the reply.
+            completion = json.loads(body.replace(self._key, "[key]") if len(self._key) >= 7 else body)
+            choice = completion["choices"][0]
             text, refusal = str(choice["message"].get("content") or ""), choice["message"].get("refusal")
-            tokens = (
-                (int(usage["prompt_tokens"]), int(usage["completion_tokens"])) if usage.get("prompt_tokens") else None
-            )
         except (ValueError, LookupError, TypeError, AttributeError):
             return Reply("", NOT_A_COMPLETION)
+        tokens = None
+        with suppress(ValueError, LookupError, TypeError):
+            if (usage := completion["usage"])["prompt_tokens"]:
+                tokens = int(usage["prompt_tokens"]), int(usage["completion_tokens"])
         if refusal or choice.get("finish_reason") == "content_filter":
             return Reply(text, "it refused to answer", tokens)
         return Reply(text, "the reply was cut off" if choice.get("finish_reason") == "length" else None, tokens)
 
     def _named(self, what: str, error: Exception) -> str:
-        return f"The judge {what}: {self._without_key(str(error))[:300]}"
-
-    def _without_key(self, text: str) -> str:
-        """Some servers quote the key back. One too short to be a secret may be an ordinary word."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 8 else text
+        said = str(error)
+        for secret in filter(None, (self._url, self._key)):  # Some servers quote them back.
+            said = said.replace(secret, "[hidden]")
+        return f"The judge {what}: {said[:300]}"
 
 
 class InProcess:

@@ -1,7 +1,7 @@
 """Questions with known answers, which a judge must get right before its other answers count."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
 import cv2
@@ -70,8 +70,8 @@ def run_controls(judge: Judge, images: Sequence[Image]) -> ControlResult:
         ]
         return len(verdicts) - len(mistakes), mistakes
 
-    with ThreadPoolExecutor(len(CONTROLS)) as threads:
-        sittings = list(threads.map(sit, range(len(CONTROLS))))
+    with ThreadPool(len(CONTROLS)) as threads:
+        sittings = threads.map(sit, range(len(CONTROLS)))
     right, asked = sum(count for count, _ in sittings), len(CONTROLS) * len(_QUESTIONS)
     mistakes = [mistake for _, found in sittings for mistake in found]
     return ControlResult(passed=asked - right <= _MOST_WRONG, right=right, asked=asked, mistakes=mistakes)

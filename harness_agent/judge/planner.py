@@ -29,6 +29,12 @@ class Thing(Form):
     name: str
     box: list[float] | None
 
+    @property
+    def is_located(self) -> bool:
+        """Some models answer in pixels of their own resized picture. A box only guides a crop, so it can be spared."""
+        box = self.box or []
+        return len(box) == 4 and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1
+
 
 class Choice(Form):
     skill_id: str
@@ -61,12 +67,6 @@ def read_with_judge(judge: Judge, case: Case, image: Image | None, skills: Skill
             raise ValueError(f"there is no skill {unknown[0]!r}")
         if case.has_action and proposal.family == Family.NO_ACTION:
             raise ValueError("the case has an action")
-        for thing in filter(None, (proposal.target, *proposal.anchors)):
-            box = thing.box
-            if box is not None and not (len(box) == 4 and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
-                raise ValueError(
-                    f"the box of {thing.name!r} is not [left, top, right, bottom] in fractions from 0 to 1"
-                )
 
     proposal = judge.ask(_TASK, parts, Proposal, 1200, check)
     things = [thing for thing in (proposal.target, *proposal.anchors) if thing]
@@ -76,7 +76,7 @@ def read_with_judge(judge: Judge, case: Case, image: Image | None, skills: Skill
             "correct_video": proposal.correct_video,
             "family": proposal.family,
             "target": proposal.target and proposal.target.name,
-            "boxes": {thing.name: thing.box for thing in things if thing.box and image is not None},
+            "boxes": {thing.name: thing.box for thing in things if thing.is_located and image is not None},
             "routing": {c.skill_id: (None if c.role == "skip" else c.role, c.reason) for c in proposal.skills},
             "questions": [question for question in proposal.questions if question.strip()],
         }

@@ -152,7 +152,7 @@ def _node(
     node.findings[0].unseen_pictures = [number for number in cited if not 1 <= number <= len(viewing.shown)]
     if not viewing.ctx.closer:
         checks = (measured[key] for name in question.checked_by if (key := f"{skill_id}/{name}") in measured)
-        denials = [found for check in checks for found in check.standing if found.value < finding.value - 0.5]
+        denials = [found for check in checks for found in check.standing if found.value < min(finding.value, 0.5)]
         node.findings += [_renamed(found, f"{node.id}/check{number}") for number, found in enumerate(denials, 1)]
     return node
 
