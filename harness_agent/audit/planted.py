@@ -64,6 +64,6 @@ def sound_clips(examiner: Examiner, specimen: Specimen) -> Iterator[Outcome]:
 
 
 TARGETS = [
-    Target("planted faults", "loses ≥ a fifth, more if stronger; time named within 0.5 s", planted_faults),
+    Target("planted faults", "loses ≥ 0.2, in order, timed ± 0.5 s", planted_faults),
     Target("sound clips", "≤ 5% get a false finding", sound_clips, higher_is_better=False, allowed_misses=0.05),
 ]

@@ -26,7 +26,8 @@ class Source(NamedTuple):
 def rendered_sources(seed: int) -> list[Source]:
     """Every kind of scene. No two audit seeds share a world, and odd and even ones swap streets for halls."""
     scenes = [journeys.pressing_every_key] * 2 + [journeys.orbiting, journeys.following_a_path]
-    scenes += [journeys.drifting, journeys.returning, journeys.looking_away, changes.changing, changes.changing]
+    pairs = journeys.drifting, journeys.returning, journeys.looking_away, changes.changing
+    scenes += [scene for scene in pairs for _ in range(2)]
     first = 1000 + 101 * seed
     sources = [
         Source(f"{scene.__name__}({number})", partial(scene, number)) for number, scene in enumerate(scenes, first)

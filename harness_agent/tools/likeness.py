@@ -15,6 +15,9 @@ from harness_agent.tools.workbench import Workbench
 _RINGS = 40
 _FINEST = 0.38
 """Cycles a pixel. Closer to the limit of 0.5, resampling decides the contrast."""
+_ALONG_AN_AXIS = 0.01
+_COARSE_DETAIL, _MISPLACED_VARIANCE = 0.15, 14
+"""Cycles a pixel that any usable codec keeps, and the blur in pixels squared that garbling them all counts as."""
 _GONE = 0.15
 """Contrast below this share of the original is lost in the noise."""
 _HALO_WEIGHT = 1.5
@@ -55,7 +58,11 @@ def initial_likeness(bench: Workbench) -> Likeness:
     framing = framings[best]
     for _ in range(2):
         framing = _correction(_framed(source, framing, gray), gray) @ framing
-    blur = lost_detail(_framed(source, framing, gray), gray) / np.hypot(width, height)
+    # On a plain drawing the correction can go astray, and misalignment would pass for blur.
+    closest = min(
+        (_framed(source, way, gray) for way in (framing, *framings[:2])), key=lambda view: _mismatch(view, gray)
+    )
+    blur = lost_detail(closest, gray) / np.hypot(width, height)
     contrast = float(small.std(axis=(0, 1)).max())
     return Likeness(correlations[best], float(gap), float(blur), max(alignment.confidence, contrast / (contrast + 5)))
 
@@ -80,14 +87,20 @@ def lost_detail(source: Image, copy: Image) -> float:
 
     coarse, fine = variance(0, 0.5), variance(0.4, 1)
     # A negative variance means more contrast than the source had.
-    return float(np.sqrt(max(fine + _HALO_WEIGHT * (fine - coarse), coarse, -2 * _HALO_WEIGHT * coarse)))
+    softened = max(fine + _HALO_WEIGHT * (fine - coarse), coarse, -2 * _HALO_WEIGHT * coarse)
+    # Coarse compression keeps an edge's contrast but misplaces it, which no filter does.
+    coherence = shared**2 / (power * np.bincount(rings, np.abs(after) ** 2)[2:_RINGS] + 1e-6)
+    misplaced = np.mean(((1 - coherence) * (power > 1))[frequencies < _COARSE_DETAIL])
+    return float(np.sqrt(softened + _MISPLACED_VARIANCE * misplaced))
 
 
 @cache
 def _spectral_layout(height: int, width: int) -> tuple[Array, Array]:
     """A window that hides the picture's borders, and the ring that each frequency falls in."""
-    radius = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
-    return cv2.createHanningWindow((width, height), cv2.CV_32F), (radius * 2 * _RINGS).astype(int).ravel()
+    down, across = np.abs(np.fft.fftfreq(height)[:, None]), np.fft.rfftfreq(width)
+    # One long level or upright edge would outweigh the rest, so those directions go to ring 0, which isn't used.
+    radius = np.hypot(down, across) * (np.minimum(down, across) > _ALONG_AN_AXIS)
+    return np.sqrt(cv2.createHanningWindow((width, height), cv2.CV_32F)), (radius * 2 * _RINGS).astype(int).ravel()
 
 
 def _resized(image: Image, width: int, height: int) -> Image:
@@ -123,6 +136,13 @@ def _correction(source: Image, copy: Image) -> Array:
     terms = np.vstack([dx[y, x] * width * place, dy[y, x] * height * place, others])
     move = np.linalg.lstsq(terms @ terms.T, terms @ (before - after)[y, x], rcond=None)[0]
     return np.eye(3) + np.vstack([move[:6].reshape(2, 3), np.zeros(3)])
+
+
+def _mismatch(first: Image, second: Image) -> float:
+    """How unlike two pictures' edges are."""
+    return float(
+        np.mean(cv2.Laplacian(cv2.GaussianBlur(first.astype(np.float32) - second, (0, 0), 1), cv2.CV_32F) ** 2)
+    )
 
 
 def _correlation(first: Image, second: Image) -> float:

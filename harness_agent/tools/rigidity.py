@@ -89,12 +89,15 @@ def surface_wobble(bench: Workbench) -> Wobble:
     flow, film = bench.call(optical_flow), bench.call(film_of)
     amounts, boxes, overall, history = [], [], [], np.zeros(1, np.float32)
     bodies = _moving_bodies(film, bench.call(lost_patches).patches)
+    new_commands = {int(np.searchsorted(film.times, start + 1e-6)) - 1 for start, _ in bench.chunks[1:]}
     for number, seconds in enumerate(np.diff(film.times)):
         step = flow[number]
         trusted = (step.followed & (step.corner > _CORNER)).astype(np.float32)
         for left, top, right, bottom in bodies[number]:
             trusted[top:bottom, left:right] = 0
         bend = _bend(film.motion(number, number + 1), step.gradient)
+        if number in new_commands:  # Parallax reverses with the camera, and that is no wobble.
+            history, bend = history * 0, bend * 0
         latest = np.dstack([bend, cv2.magnitude(*cv2.split(bend))])
         history = (history * np.float32(np.exp(-seconds / _MEMORY_SECONDS)) + latest) * trusted[..., None]
         undone = cv2.medianBlur(history[..., 2] - np.hypot(history[..., 0], history[..., 1]), 5)

@@ -96,7 +96,11 @@ class AppearanceConsistency(Skill[AppearanceParams]):
         if len(keys := clip.keyframes) < 2:
             return TOO_SHORT
         start_in_view, with_start = True, _spread(keys)
+        found = ctx.call(shots)
         for previous, key in pairwise(keys):
+            if any(previous < cut.index <= key for cut in found.cuts):  # The question about cuts answers for this.
+                start_in_view = False
+                continue
             # Against the start as well, or a scene could change a little at a time.
             for earlier in dict.fromkeys([previous, 0] if start_in_view and key in with_start else [previous]):
                 seen = ctx.call(recognition, earlier, key)
@@ -106,6 +110,8 @@ class AppearanceConsistency(Skill[AppearanceParams]):
                     likeness = float(seen.likeness[seen.in_view].mean() if enough else seen.likeness.mean())
                     allowed = params.free_change + params.free_travel * (1 - seen.in_view.mean())
                     losses.append((1 - likeness - allowed, likeness, earlier, previous, key, seen.confidence))
+        if not losses:
+            return Finding(1.0, found.confidence, "Every pair of keyframes has a cut between them, which counts there.")
         loss, likeness, earlier, previous, key, confidence = max(losses)
         return Finding(
             value=tolerated(loss, params.scene),

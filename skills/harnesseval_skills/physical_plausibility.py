@@ -37,7 +37,7 @@ class PlausibilityParams(Params):
     clear_wobble: float = Field(0.001, gt=0, description="diagonals; parallax that reverses stays below it")
     half_cost_wobble: float = Field(0.001, gt=0, description="diagonals, over the frame; most of it is jelly")
     soft_allowance: float = Field(3, ge=1, description="ratio; where the case names cloth or water, which sway")
-    wobble_lag: float = Field(0.25, ge=0, description="seconds; a bend shows as a wobble only once it turns back")
+    wobble_lag: float = Field(0.1, ge=0, description="seconds; a bend shows as a wobble only once it turns back")
     faint_cost: float = Field(0.1, ge=0, le=1, description="share; the most that a wobble too faint to name costs")
     least_cost: float = Field(0.25, ge=0, le=1, description="share; any plain breach of physics costs this much")
     suddenness: float = Field(5, gt=1, description="ratio of speeds; a bounce or a collision stays below it")
