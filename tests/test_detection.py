@@ -5,8 +5,11 @@ import sys
 import numpy as np
 import pytest
 
+from harness_agent.cli import main
 from harness_agent.errors import ToolError
 from harness_agent.run_plan import DetectionChoice, load_run_plan
+from harness_agent.store import RunFolder
+from harness_agent.taxonomy import Family
 from harness_agent.tools.boxes import overlap
 from harness_agent.tools.detection import locate
 from harness_agent.tools.detectors import import_ultralytics, load_detector
@@ -15,6 +18,7 @@ from harness_agent.tools.tracking import detector_tracks, recheck
 from harness_agent.tools.vocabulary import labels_for
 from harness_agent.tools.workbench import Workbench
 from harness_agent.video import clip_from_arrays, read_whole
+from helpers import encode, route_case, short_walk, write_manifest
 
 NOISE = np.random.default_rng(0).integers(0, 255, (90, 160, 3), np.uint8)
 
@@ -117,3 +121,22 @@ assert cv2.getNumThreads() == 2 and dict(os.environ) == before
     folders = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "YOLO_CONFIG_DIR": str(tmp_path / "theirs")}
     subprocess.run([sys.executable, "-c", script], env=os.environ | folders, cwd=tmp_path, check=True)
     assert [path.name for path in tmp_path.iterdir()] == ["cache"]
+
+
+def test_the_full_plan_runs_end_to_end_on_local_weights(real_data, eager_yolo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HARNESSEVAL_RAFT_WEIGHTS", str(real_data / "weights/raft_small.safetensors"))
+    monkeypatch.setenv("HARNESSEVAL_YOLO_WEIGHTS", eager_yolo.tools.detection.model)
+    encode(tmp_path / "results/model/step.mp4", short_walk().frames[:21])
+    write_manifest(tmp_path / "manifest.json", route_case("step", "W", non_model_facing={"stable_anchors": ["cup"]}))
+    assert (
+        main(["eval", "--plan", "full", "--results", "results", "--manifest", "manifest.json", "--run-root", "run"])
+        == 0
+    )
+    tree = RunFolder(tmp_path / "run").evaluation("model").tree(Family.EXPLORATORY, "step")
+    assert tree.root.core > 0.8
+    assert [version.split("@")[0] for version in tree.model_versions.values()] == [
+        "eager.pt",
+        "facebook/dinov2-base",
+        "raft_small, raft_small.safetensors",
+    ]

@@ -102,14 +102,14 @@ def test_a_pose_path_is_followed_at_any_scale_but_not_mirrored(examiner):
     ("text", "keys"),
     [
         ("The camera pans slowly to the left.", ("left",)),
-        ("Move forward while looking away; the torch remains offscreen.", ("W",)),
+        ("Walk forward while looking away, with the fountain out of sight.", ("W",)),
         ("Walk ahead while turning right.", ("right", "W")),
-        ("Turn back toward the same torch.", ("back",)),
-        ("Move back toward the gate while not facing it.", ("S",)),
+        ("Turn back toward the fountain.", ("back",)),
+        ("Move back to the gate without turning left.", ("S",)),
         ("Step to the left, and don't turn right.", ("A",)),
-        ("Pause briefly.", ()),
+        ("Pause for a moment.", ()),
         ("Turn left, then turn right.", None),
-        ("Settle into a final view.", None),
+        ("Find a good view of the square.", None),
     ],
 )
 def test_text_is_read_as_keys_only_where_it_is_plain(text, keys):
