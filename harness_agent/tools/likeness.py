@@ -91,7 +91,7 @@ def lost_detail(source: Image, copy: Image) -> float:
     # Coarse compression keeps an edge's contrast but misplaces it, which no filter does.
     coherence = shared**2 / (power * np.bincount(rings, np.abs(after) ** 2)[2:_RINGS] + 1e-6)
     misplaced = np.mean(((1 - coherence) * (power > 1))[frequencies < _COARSE_DETAIL])
-    return float(np.sqrt(softened + _MISPLACED_VARIANCE * misplaced))
+    return float(np.sqrt(max(softened + _MISPLACED_VARIANCE * misplaced, 0)))
 
 
 @cache
