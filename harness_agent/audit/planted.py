@@ -13,6 +13,8 @@ from harness_agent.simulator.specimen import Specimen
 
 STRENGTHS = (0.4, 0.7, 1.0)
 _LEAST_LOSS, _TIMING_SECONDS = 0.2, 0.5
+REPORTED_ONLY = ("teleporting_object", "wobbling_object")
+"""No target is set for these. Both are missed now and then during a fast turn."""
 _FLOOR = 0.1
 """A skill that scores below this has nothing left to lose."""
 

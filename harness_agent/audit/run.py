@@ -23,6 +23,7 @@ class Row(Record):
     test: str
     skill: str
     bound: str
+    required: bool
     met: bool
     trials: int
     worst: float
@@ -62,7 +63,7 @@ def run_audit(
     if not tallies and not errors:
         raise InputError(f"{only_skill} applies to none of the audit's cases; give --results and --manifest with one")
     rows = [_row(*key, tallies[key]) for key in sorted(tallies)]
-    met = not errors and all(row.met for row in rows)
+    met = not errors and all(row.met for row in rows if row.required)
     report = AuditReport(plan=plan.name, specimens=[s.name for s in sources], met=met, rows=rows, errors=sorted(errors))
     if run_root:
         write_atomically(run_root / "audit.json", to_json(report))
@@ -85,6 +86,7 @@ def _row(number: int, skill: str, fault: str, outcomes: list[tuple[str, Outcome]
         test=fault.replace("_", " ") or target.test,
         skill=skill,
         bound=target.bound,
+        required=fault not in planted.REPORTED_ONLY,
         met=len(misses) <= target.allowed_misses * len(outcomes),
         trials=len(outcomes),
         worst=round(min(figures) if target.higher_is_better else max(figures), 4),

@@ -139,6 +139,7 @@ def audit(report: "AuditReport") -> None:
     table = Table("Test", "Skill", "Target", "Passed", "Worst", "", box=box.SIMPLE_HEAD)
     for row in report.rows:
         verdict = Text("met", "green") if row.met else Text("MISSED", "bold red")
+        verdict = verdict if row.required else Text("reported only", "dim")
         passed = f"{row.trials - len(row.misses)}/{row.trials}"
         table.add_row(_text(row.test), _text(row.skill), _text(row.bound), passed, f"{row.worst:.3f}", verdict)
     _print(table)

@@ -12,9 +12,9 @@ from harness_agent.tools.workbench import Workbench
 
 _SPIKE = 1.2
 """A cut changes one frame by this many times more than the two beside it. A whip pan changes many frames alike."""
-_LEAST_BROKEN = 0.6
-_SAME_PLACE, _CLEAR_LEAD = 0.65, 0.1
-"""Cosines between DINOv2 patches. Two views of one place are more alike than the first."""
+_LEAST_BROKEN, _FOLLOWED = 0.6, 0.85
+_SAME_PLACE = 0.65
+"""A cosine between DINOv2 patches. Two views of one place are more alike than this."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ def shots(bench: Workbench) -> Shots:
     spike[fresh] = change[1:-1] / (np.maximum(change[:-2], change[2:]) + 1)
     for step in np.flatnonzero(smooth.broken > _LEAST_BROKEN):
         first, last = flow.indices[step] + 1, flow.indices[step + 1]
-        if spike[index := first + int(spike[first : last + 1].argmax())] > _SPIKE:
+        # In a fast turn every frame changes much, but the flow still follows the steps on each side of a cut.
+        alone = flow.followed[step] < 1 - _FOLLOWED and (np.pad(flow.followed, 1)[[step, step + 2]] > _FOLLOWED).all()
+        if spike[index := first + int(spike[first : last + 1].argmax())] > _SPIKE or alone:
             away = bool(cuts) and not cuts[-1].returns
             returns = away and _shows_opening(bench, index, cuts[0].index - 1)
             cuts.append(Cut(index, float(smooth.broken[step]), returns))
@@ -56,5 +58,8 @@ def shots(bench: Workbench) -> Shots:
 
 def _shows_opening(bench: Workbench, index: int, opening: int) -> bool:
     new = bench.call(frame_features, index)
-    like_opening, like_last = (new.best_matches(bench.call(frame_features, old)).mean() for old in (opening, index - 1))
-    return bool(like_opening > min(_SAME_PLACE, like_last + _CLEAR_LEAD))
+    earlier = [key for key in bench.clip.keyframes if key < opening][-4:]
+    like_last, *like_opening = (
+        new.best_matches(bench.call(frame_features, old)).mean() for old in (index - 1, opening, *earlier)
+    )
+    return bool(max(like_opening) > min(_SAME_PLACE, like_last))

@@ -63,6 +63,9 @@ def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int) -> 
     matched = cv2.erode((compared & (correlation > 0.9)).astype(np.uint8), np.ones((9, 9), np.uint8)) > 0
     matched &= colours < 10
     parallax = float(np.percentile(np.hypot(*field[matched].T), 90)) if alignment.matches and matched.any() else 0.0
+    # Flow is allowed no more than that parallax, or it would bend a look-alike's windows into line.
+    field *= np.minimum(1, (6 * parallax + 0.5) / (np.hypot(*field.T).T + 1e-6))[..., None]
+    correlation = _local_correlation(reference, pull_back(over, field))[0]
     forgiven = min(_HIDDEN_PER_PIXEL * max(parallax - 1, 0), _MOST_HIDDEN)
     before, after = bench.call(frame_features, earlier), features_of(bench, over)
     cover = cv2.resize(shared.astype(np.float32), before.patches.shape[1::-1], interpolation=cv2.INTER_AREA) ** 4 + 1e-9

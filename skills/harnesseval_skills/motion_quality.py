@@ -12,7 +12,7 @@ from harness_agent.tools.smoothness import REGIONS, smoothness
 from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
 from harnesseval_skills.trend import burden, episode
 
-_NEARBY = 5
+_NEARBY = 12
 """Pictures on each side."""
 
 

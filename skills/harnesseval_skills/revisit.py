@@ -29,7 +29,7 @@ class RevisitParams(LeavingParams):
     unrelated_features: float = Field(0.45, description="DINOv2 cosine of aligned patches in two different streets")
     same_features: float = Field(0.9, description="DINOv2 cosine of aligned patches in two renders of one place")
     colour_change: float = Field(20, gt=0, description="CIE76 ΔE; the same surfaces this far off halve the answer")
-    world_break: float = Field(0.25, description="drop in the share that flow follows; marks when the world changed")
+    world_break: float = Field(0.4, description="drop in the share that flow follows; marks when the world changed")
 
 
 class Revisit(Skill[RevisitParams]):
