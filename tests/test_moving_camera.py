@@ -148,6 +148,7 @@ def test_a_revisit_needs_leaving_and_the_same_place(examiner):
 def test_a_process_must_move_on_off_screen(examiner, seed):
     specimen = journeys.looking_away(seed)
     assert examiner.score(specimen, OFFSCREEN) > 0.8
+    assert not examiner.skill(specimen, REVISIT).faults
     assert examiner.score(specimen.showing(specimen.frames[:21]), OFFSCREEN) == 0  # Never leaves.
     assert examiner.score(specimen.showing(specimen.frames[:60]), OFFSCREEN) == 0  # Never returns.
     for name, plant in specimen.staged.items():

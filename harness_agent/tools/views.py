@@ -28,7 +28,7 @@ class ViewComparison:
     mirrored: bool
     overlap: float
     forgiven: float
-    """The share of patches that is left out, since from another standpoint near things hide other things."""
+    """The share of patches that is left out, as meant to change or as hidden from another standpoint."""
     structure: float
     """Mean correlation of the worst third of the textured patches, so that one changed building shows."""
     features: float
@@ -42,7 +42,7 @@ class ViewComparison:
         return {name: value for name, value in vars(self).items() if name != "confidence"}
 
 
-def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int) -> ViewComparison:
+def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int, may_change: float = 0) -> ViewComparison:
     """A frame against the earlier frame that it overlaps most, aligned by landmarks and then by flow."""
     clip = bench.clip
     alignments = {index: bench.call(align_frames, index, later) for index in candidates}
@@ -66,7 +66,7 @@ def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int) -> 
     # Flow is allowed no more than that parallax, or it would bend a look-alike's windows into line.
     field *= np.minimum(1, (6 * parallax + 0.5) / (np.hypot(*field.T).T + 1e-6))[..., None]
     correlation = _local_correlation(reference, pull_back(over, field))[0]
-    forgiven = min(_HIDDEN_PER_PIXEL * max(parallax - 1, 0), _MOST_HIDDEN)
+    forgiven = max(min(_HIDDEN_PER_PIXEL * max(parallax - 1, 0), _MOST_HIDDEN), may_change)
     before, after = bench.call(frame_features, earlier), features_of(bench, over)
     cover = cv2.resize(shared.astype(np.float32), before.patches.shape[1::-1], interpolation=cv2.INTER_AREA) ** 4 + 1e-9
     landmarks = bench.call(frame_keypoints, earlier)

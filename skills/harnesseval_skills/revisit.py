@@ -29,6 +29,7 @@ class RevisitParams(LeavingParams):
     unrelated_features: float = Field(0.45, description="DINOv2 cosine of aligned patches in two different streets")
     same_features: float = Field(0.9, description="DINOv2 cosine of aligned patches in two renders of one place")
     colour_change: float = Field(20, gt=0, description="CIE76 ΔE; the same surfaces this far off halve the answer")
+    process_share: float = Field(0.15, ge=0, le=0.5, description="of the view; an off-screen process should change it")
     world_break: float = Field(0.4, description="drop in the share that flow follows; marks when the world changed")
 
 
@@ -88,7 +89,8 @@ class Revisit(Skill[RevisitParams]):
         gone = track.times[(track.times > start) & (track.displacement(start) > self.params.left)]
         leaves = min(gone[0] if len(gone) else end, (start + end) / 2)
         before = dict.fromkeys(ctx.clip.index_at(time) for time in np.linspace(start, leaves, 7 if ctx.closer else 4))
-        return ctx.call(compare_views, tuple(before), ctx.clip.index_at(end))
+        may_change = self.params.process_share if ctx.case.family == Family.OFFSCREEN else 0.0
+        return ctx.call(compare_views, tuple(before), ctx.clip.index_at(end), may_change)
 
     def _finding(
         self, question: Question, ctx: Context, views: ViewComparison, value: float, measured: str, fault: str
