@@ -62,7 +62,7 @@ def initial_likeness(bench: Workbench) -> Likeness:
     closest = min(
         (_framed(source, way, gray) for way in (framing, *framings[:2])), key=lambda view: _mismatch(view, gray)
     )
-    blur = lost_detail(closest, gray) / np.hypot(width, height)
+    blur = np.hypot(lost_detail(closest, gray), garbled_detail(closest, gray)) / np.hypot(width, height)
     contrast = float(small.std(axis=(0, 1)).max())
     return Likeness(correlations[best], float(gap), float(blur), max(alignment.confidence, contrast / (contrast + 5)))
 
@@ -74,10 +74,7 @@ def lost_detail(source: Image, copy: Image) -> float:
     square of the frequency. Sharpening gives back more than that at low frequencies and less at high ones, so the
     difference between the two shows it, and is counted against the picture.
     """
-    window, rings = _spectral_layout(*source.shape)
-    before, after = (np.fft.rfft2((image - np.float32(image.mean())) * window).ravel() for image in (source, copy))
-    shared, power = (np.bincount(rings, (before.conj() * other).real)[2:_RINGS] for other in (after, before))
-    frequencies = (np.arange(2, _RINGS) + 0.5) / (2 * _RINGS)
+    frequencies, shared, power, _ = _ring_spectra(source, copy)
     kept = np.maximum(shared / (power + 1e-6), 1e-3)
     finest = min(_FINEST, np.interp(-_GONE * kept[0], -np.minimum.accumulate(kept), frequencies))
 
@@ -87,11 +84,23 @@ def lost_detail(source: Image, copy: Image) -> float:
 
     coarse, fine = variance(0, 0.5), variance(0.4, 1)
     # A negative variance means more contrast than the source had.
-    softened = max(fine + _HALO_WEIGHT * (fine - coarse), coarse, -2 * _HALO_WEIGHT * coarse)
-    # Coarse compression keeps an edge's contrast but misplaces it, which no filter does.
-    coherence = shared**2 / (power * np.bincount(rings, np.abs(after) ** 2)[2:_RINGS] + 1e-6)
-    misplaced = np.mean(((1 - coherence) * (power > 1))[frequencies < _COARSE_DETAIL])
-    return float(np.sqrt(max(softened + _MISPLACED_VARIANCE * misplaced, 0)))
+    return float(np.sqrt(max(fine + _HALO_WEIGHT * (fine - coarse), coarse, -2 * _HALO_WEIGHT * coarse)))
+
+
+def garbled_detail(source: Image, copy: Image) -> float:
+    """Coarse compression keeps an edge's contrast but misplaces it, which no filter does. As a blur's radius."""
+    frequencies, shared, power, copy_power = _ring_spectra(source, copy)
+    incoherent = (1 - shared**2 / (power * copy_power + 1e-6)) * (power > 1)
+    return float(np.sqrt(_MISPLACED_VARIANCE * max(incoherent[frequencies < _COARSE_DETAIL].mean(), 0)))
+
+
+def _ring_spectra(source: Image, copy: Image) -> tuple[Array, Array, Array, Array]:
+    """Each ring's frequency, the power that the two pictures share in it, and the power of each."""
+    window, rings = _spectral_layout(*source.shape)
+    before, after = (np.fft.rfft2((image - np.float32(image.mean())) * window).ravel() for image in (source, copy))
+    pairs = (before, after), (before, before), (after, after)
+    shared, power, copy_power = (np.bincount(rings, (one.conj() * other).real)[2:_RINGS] for one, other in pairs)
+    return (np.arange(2, _RINGS) + 0.5) / (2 * _RINGS), shared, power, copy_power
 
 
 @cache
