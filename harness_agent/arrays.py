@@ -16,6 +16,12 @@ Span = tuple[float, float]
 """Start and end, in seconds."""
 
 _IN_MEMORY_BYTES = 160 * 2**20
+_PLOTTED_POINTS = 100
+
+
+def for_plot(series: Array) -> slice:
+    """Evenly spaced points of a series, few enough for the tree to keep."""
+    return slice(None, None, len(series) // _PLOTTED_POINTS + 1)
 
 
 class Spool:

@@ -51,6 +51,11 @@ class Keypoints:
         return {"keypoints": len(self.points)}
 
 
+def to_pixels(width: int, height: int) -> Array:
+    """The matrix from fractions of a picture to its pixels."""
+    return np.array([[width, 0, -0.5], [0, height, -0.5], [0, 0, 1]])
+
+
 def keypoints_of(image: Image) -> Keypoints:
     height, width = image.shape[:2]
     found, descriptors = cv2.SIFT.create(800, contrastThreshold=0.02).detectAndCompute(

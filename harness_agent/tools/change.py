@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from harness_agent.arrays import Array, Box, Image, Spool
-from harness_agent.tools.align import align_initial_image
+from harness_agent.arrays import Array, Box, Image, Spool, for_plot
+from harness_agent.tools.align import align_initial_image, to_pixels
 from harness_agent.tools.steady import RATE, relight, steadied
 from harness_agent.tools.workbench import Workbench
 
@@ -20,7 +20,6 @@ _PARALLAX, _MOST_SLACK = 0.6, 4
 """When the camera moves, near and far things part by about this share of the shift. More pixels would hide a thing."""
 _UNREST = 3
 """Where the whole picture is repainted, a change must exceed this many times its median difference as well."""
-_PLOTTED = 100
 _REACH = 9
 """Pixels. Changes closer than this belong to one event."""
 
@@ -97,8 +96,8 @@ class Change:
 
     def series(self) -> dict[str, Array]:
         """The changed area through time, thinned for a plot."""
-        every = len(self.times) // _PLOTTED + 1
-        return {"times": self.times[::every], "changed_area": self.area[::every]}
+        every = for_plot(self.times)
+        return {"times": self.times[every], "changed_area": self.area[every]}
 
     def summary(self) -> dict[str, Any]:
         return {"peak_area": self.area.max(), "final_area": self.area[-1], "swept_area": self.swept.mean()}
@@ -138,8 +137,7 @@ def head_start(bench: Workbench) -> HeadStart:
     opening = Look(frame)
     excess = Look(relight(given, frame)).stands_out(opening)
     if _things(excess).any() and (homography := bench.call(align_initial_image).homography) is not None:
-        to_pixels = np.array([[size[0], 0, -0.5], [0, size[1], -0.5], [0, 0, 1]])
-        warp = to_pixels @ homography @ np.linalg.inv(to_pixels)
+        warp = to_pixels(*size) @ homography @ np.linalg.inv(to_pixels(*size))
         laid = cv2.warpPerspective(given, warp, size, frame.copy(), borderMode=cv2.BORDER_TRANSPARENT)
         excess = min(excess, Look(relight(laid, frame)).stands_out(opening), key=np.sum)
     return HeadStart(_things(excess), _clarity(excess))

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Image
-from harness_agent.tools.align import align_initial_image
+from harness_agent.tools.align import align_initial_image, to_pixels
 from harness_agent.tools.flow import to_lab
 from harness_agent.tools.workbench import Workbench
 
@@ -117,10 +117,6 @@ def _resized(image: Image, width: int, height: int) -> Image:
     return resized
 
 
-def _from_fractions(width: int, height: int) -> Array:
-    return np.array([[width, 0, -0.5], [0, height, -0.5], [0, 0, 1]])
-
-
 def _framed(image: Image, framing: Array, like: Image) -> Image:
     """Warped at twice the size and then averaged down, as decoding averages the frames."""
     height, width = like.shape[:2]
@@ -128,7 +124,7 @@ def _framed(image: Image, framing: Array, like: Image) -> Image:
         image = _resized(image, 2 * width, 2 * height)
     scale = 2 if image.shape[1] > width else 1
     size = scale * width, scale * height
-    matrix = _from_fractions(*size) @ framing @ np.linalg.inv(_from_fractions(*image.shape[1::-1]))
+    matrix = to_pixels(*size) @ framing @ np.linalg.inv(to_pixels(*image.shape[1::-1]))
     warped = cv2.warpPerspective(image, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     return _resized(warped, width, height)
 

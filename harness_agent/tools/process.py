@@ -9,6 +9,7 @@ import numpy as np
 
 from harness_agent.arrays import Array, Box
 from harness_agent.tools.align import align_frames
+from harness_agent.tools.boxes import area
 from harness_agent.tools.flow import CELL, flow_between, optical_flow, pixel_grid, pull_back
 from harness_agent.tools.views import largest_region, lay_over
 from harness_agent.tools.workbench import Workbench
@@ -48,7 +49,7 @@ def own_motion(bench: Workbench, reference: int, indices: tuple[int, ...]) -> Ac
         changed += (cv2.blur(gap, (3, 3)) > _CHANGED) & (shared > 0)
     often = (changed >= max(1, 0.3 * (len(views) - 1))).astype(np.uint8)
     regions = largest_region(cv2.morphologyEx(often, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8)))
-    large = [box for box in regions if (box[2] - box[0]) * (box[3] - box[1]) >= _LEAST_AREA]
+    large = [box for box in regions if area(box) >= _LEAST_AREA]
     return Activity(large[0] if large else None, max(found.confidence for found in alignments))
 
 

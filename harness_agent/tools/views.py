@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Box, Image
-from harness_agent.tools.align import Alignment, align, align_frames, frame_keypoints, keypoints_of
+from harness_agent.tools.align import Alignment, align, align_frames, frame_keypoints, keypoints_of, to_pixels
 from harness_agent.tools.features import features_of, frame_features
 from harness_agent.tools.flow import flow_between, pull_back, to_lab
 from harness_agent.tools.workbench import Workbench
@@ -88,10 +88,8 @@ def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int, may
 def lay_over(later: Image, alignment: Alignment) -> tuple[Image, Array]:
     """The second picture of an alignment as the first would see it, and which pixels it covers."""
     height, width = later.shape[:2]
-    to_fractions = np.array([[1 / width, 0, 0.5 / width], [0, 1 / height, 0.5 / height], [0, 0, 1]])
-    warp = (
-        np.eye(3) if alignment.homography is None else np.linalg.inv(to_fractions) @ alignment.homography @ to_fractions
-    )
+    pixels = to_pixels(width, height)
+    warp = np.eye(3) if alignment.homography is None else pixels @ alignment.homography @ np.linalg.inv(pixels)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     covered = cv2.warpPerspective(np.full((height, width), 255, np.uint8), warp, (width, height), flags=flags) > 250
     return cv2.warpPerspective(later, warp, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE), covered

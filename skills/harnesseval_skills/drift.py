@@ -1,7 +1,7 @@
 import numpy as np
 from pydantic import Field
 
-from harness_agent.arrays import Array
+from harness_agent.arrays import Array, for_plot
 from harness_agent.skill import (
     Abstention,
     Answer,
@@ -102,7 +102,7 @@ class Drift(Skill[DriftParams]):
         # Bounded, so that racing through a world can't excuse its collapse.
         allowance = float(np.clip(np.sqrt(distance / self.params.usual_distance), 0.8, 1.3))
         worst = ctx.clip.index_at(float(decay.times[decay.values.argmax()]))
-        shown = slice(None, None, len(decay.times) // 100 + 1)
+        shown = for_plot(decay.times)
         return Finding(
             1 / (1 + (max(decay.amount, 0) / (halving * allowance)) ** 2),
             confidence,

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from harness_agent.arrays import Array
+from harness_agent.arrays import Array, for_plot
 from harness_agent.skill import (
     Abstention,
     Case,
@@ -21,7 +21,6 @@ from harness_agent.skill import (
 from harness_agent.tools.bodies import Bodies, moving_bodies, obstacle_at
 from harnesseval_skills.law_fits import RULES, Fit, Paths, Rule, TraitName
 
-_PLOTTED = 100
 _RATE_CYCLES = (3, 4, 5, 15)
 """Frames after which the pattern repeats, when converting between 8, 16, 24, 30 and 60 a second."""
 
@@ -161,7 +160,7 @@ class PhysicalLaw(Skill[LawParams]):
             if trait.measured < least:
                 credit = max(ramp(trait.measured, (1 - limits.trait_margin) * least, least), limits.flawed_credit)
                 value, reasoning = min(value, credit), f"{reasoning} Against the law, {trait.text}."
-        times, plotted = fit.times * ctx.clip.duration, slice(None, None, len(fit.times) // _PLOTTED + 1)
+        times, plotted = fit.times * ctx.clip.duration, for_plot(fit.times)
         worst = int(np.abs(tracks.times - times[errors.argmax()]).argmin())
         return Finding(
             value,

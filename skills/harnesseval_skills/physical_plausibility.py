@@ -5,6 +5,7 @@ import re
 import numpy as np
 from pydantic import Field
 
+from harness_agent.arrays import for_plot
 from harness_agent.skill import (
     Abstention,
     Answer,
@@ -27,7 +28,6 @@ _SOFT = re.compile(
     re.IGNORECASE,
 )
 _TOO_SHORT = Abstention("It takes three frames to compare one motion with the next.")
-_MOST_POINTS = 100
 
 
 class PlausibilityParams(Params):
@@ -81,7 +81,7 @@ class PhysicalPlausibility(Skill[PlausibilityParams]):
             f"and most, by {strain.errors.max():.2%}, from {start:.1f} s to {end:.1f} s."
         )
         frames = [Sighting(ctx.clip.index_at(time), "An end of the least rigid stretch.") for time in (start, end)]
-        every = slice(None, None, len(values) // _MOST_POINTS + 1)
+        every = for_plot(values)
         metrics = {"times": strain.spans[every, 0], "strain": strain.errors[every]}
         return Finding(values.mean(), confidence, reasoning, frames, "non_rigid_scene", (start, end), metrics)
 
