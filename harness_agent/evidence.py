@@ -56,12 +56,29 @@ class Pruning(Record):
     beaten_by: str | None = None
 
 
+class Series(Record):
+    name: str
+    x: list[float]
+    y: list[float | None]
+    style: Literal["line", "points", "expected"] = Field(default="line", description="What was asked for is `expected`")
+
+
+class Plot(Record):
+    title: str
+    x_label: str
+    y_label: str
+    axes: Literal["time", "map", "other"] = Field(description="`time` has the video's seconds as x; `map` is to scale")
+    series: list[Series]
+
+
 class FindingNode(Node):
     kind: Literal["finding"] = "finding"
     value: Unit
     source: str
     fault: str | None = None
+    subject: str | None = Field(default=None, description="The object that it is about")
     span: tuple[float, float] | None = None
+    plots: list[Plot] = Field(default_factory=list)
     metrics: dict[str, JsonValue] = Field(default_factory=dict)
     closer_look: bool = False
     unseen_pictures: list[int] = Field(default_factory=list, description="Cited by the judge, but never shown to it")
@@ -138,6 +155,8 @@ class Hashes(Record):
     plan: str
     exam: str = Field(description="Of everything that must be equal for two scores to be compared")
     rollout: str = Field(description="Of the video with its frame rate and chunk lengths")
+    sitting: str = Field(default="", description="Of the rollout, the case and the initial image")
+    skills: dict[str, str] = Field(default_factory=dict, description="Of all else that each skill's answers depend on")
 
 
 class VideoFacts(Record):
@@ -148,6 +167,21 @@ class VideoFacts(Record):
     duration: float = 0
     clock: str = Field(default="", description="Where the frames' times came from")
     chunks: list[tuple[float, float]] = Field(default_factory=list)
+    playback: str | None = Field(default=None, description="A copy that browsers play, relative to the tree's file")
+
+
+class Command(Record):
+    chunk_id: str
+    keys: list[str]
+    text: str
+
+
+class Task(Record):
+    """What the model was given."""
+
+    action: str = ""
+    commands: list[Command] = Field(default_factory=list, description="One for each of the video's chunks, or none")
+    initial_image: str | None = Field(default=None, description="Relative to the tree's file")
 
 
 class EvidenceTree(Record):
@@ -155,7 +189,9 @@ class EvidenceTree(Record):
     format_version: Literal[1] = 1
     case_id: str
     model_id: str
+    sample: int = Field(default=1, ge=1, description="Which of the model's videos of the case")
     family: Family
+    task: Task = Task()
     plan: str
     hashes: Hashes
     skill_versions: dict[str, str]

@@ -3,39 +3,19 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
 from harness_agent.counterfactual import GroupOrder, group_orders
-from harness_agent.errors import InputError
-from harness_agent.evidence import EvidenceTree, Record, Role, SkillNode
-from harness_agent.scoring import DECIMALS, combine
-from harness_agent.store import Entry, EvaluationFolder, Roster
+from harness_agent.evidence import Record
+from harness_agent.results import Gap, ModelResults, Result
+from harness_agent.scoring import DECIMALS
+from harness_agent.store import Entry, Roster
 from harness_agent.taxonomy import Family
 
 # The two observation columns keep the meaning that HarnessEval-W gives them.
 _QUALITY_SKILLS = ("render_quality_inspector", "motion_quality_inspector", "appearance_consistency_inspector")
 _PLAUSIBILITY_SKILL = "physical_plausibility_inspector"
-
-
-class Gap(Record):
-    case_id: str
-    family: Family
-    kind: Literal["missing", "unscored", "outdated"]
-    reason: str
-
-
-@dataclass(frozen=True)
-class Result:
-    """The figures of one scored rollout."""
-
-    final: float
-    core: float | None
-    observation: float | None
-    coverage: float
-    skills: dict[str, float | None]
-    response_size: float | None
 
 
 class Standing(Record):
@@ -74,44 +54,7 @@ class Summary(Record):
     leaderboard: list[Standing]
 
 
-def result_of(tree: EvidenceTree, entry: Entry) -> Result | Gap:
-    root = tree.root
-    if tree.hashes.exam != entry.exam:
-        return _gap(entry, "outdated", "It was scored under another plan, case or version. Evaluate it again.")
-    if root.score is None:
-        return _gap(entry, "unscored", root.reasoning)
-    findings = (finding for skill in root.skills for question in skill.questions for finding in question.standing)
-    sizes = (size for finding in findings if isinstance(size := finding.metrics.get("response_size"), int | float))
-    skills = {skill.id: _as_measured(skill) for skill in root.skills}
-    watching = [skill for skill in root.skills if skill.role == Role.OBSERVATION and skills[skill.id] is not None]
-    weights = [skill.weight for skill in watching]
-    observation = fmean([skills[skill.id] or 0 for skill in watching], weights) if watching else None
-    return Result(root.score, root.core, observation, root.coverage, skills, next(sizes, None))
-
-
-def _as_measured(skill: SkillNode) -> float | None:
-    """Without the judge's answers. It never sees a rollout that failed a gate, which would then look the better."""
-    measured = [question for question in skill.questions if not question.needs_judge]
-    if skill.own_formula or skill.score is None or not measured:
-        return skill.score if measured else None
-    return round(combine(measured, skill.worst_share, skill.compounds), DECIMALS)
-
-
-def stored_results(folder: EvaluationFolder, roster: Roster) -> dict[str, Result | Gap]:
-    results: dict[str, Result | Gap] = {}
-    missing = set(roster.missing[folder.model_id])
-    for entry in roster.cases:
-        if entry.case_id in missing:
-            results[entry.case_id] = _gap(entry, "missing", "The model has no video for this case.")
-            continue
-        try:
-            results[entry.case_id] = result_of(folder.tree(entry.family, entry.case_id), entry)
-        except InputError:
-            results[entry.case_id] = _gap(entry, "outdated", "It has no readable tree. Evaluate it again.")
-    return results
-
-
-def summarise(roster: Roster, results: Mapping[str, Mapping[str, Result | Gap]]) -> Summary:
+def summarise(roster: Roster, results: Mapping[str, ModelResults]) -> Summary:
     """`results` is by model, then by case."""
     counts = Counter(entry.family for entry in roster.cases)
     families = {family: counts[family] for family in Family if counts[family]}
@@ -134,13 +77,11 @@ def summarise(roster: Roster, results: Mapping[str, Mapping[str, Result | Gap]])
     )
 
 
-def _standing(
-    model_id: str, families: dict[Family, int], entries: Sequence[Entry], results: Mapping[str, Result | Gap]
-) -> Standing:
+def _standing(model_id: str, families: dict[Family, int], entries: Sequence[Entry], results: ModelResults) -> Standing:
     scored: dict[Family, list[Result]] = defaultdict(list)
     for entry in entries:
-        if isinstance(result := results[entry.case_id], Result):
-            scored[entry.family].append(result)
+        if isinstance(samples := results[entry.case_id], list):
+            scored[entry.family].append(samples[0])
     gaps = [gap for entry in entries if isinstance(gap := results[entry.case_id], Gap)]
 
     def by_family(figure: Callable[[Result], float | None]) -> dict[Family, float | None]:
@@ -154,9 +95,9 @@ def _standing(
 
     final, core = by_family(lambda result: result.final), by_family(lambda result: result.core)
     observation = by_family(lambda result: result.observation)
-    quality = by_family(lambda result: _mean([result.skills.get(skill_id) for skill_id in _QUALITY_SKILLS]))
-    plausibility = by_family(lambda result: result.skills.get(_PLAUSIBILITY_SKILL))
-    sizes = {case_id: result.response_size for case_id, result in results.items() if isinstance(result, Result)}
+    quality = by_family(lambda result: _mean([result.measured.get(skill_id) for skill_id in _QUALITY_SKILLS]))
+    plausibility = by_family(lambda result: result.measured.get(_PLAUSIBILITY_SKILL))
+    sizes = {case_id: samples[0].response_size for case_id, samples in results.items() if isinstance(samples, list)}
     return Standing(
         model_id=model_id,
         overall_macro=macro(final),
@@ -175,10 +116,6 @@ def _standing(
         gaps=gaps,
         counterfactual_groups=group_orders(entries, sizes),
     )
-
-
-def _gap(entry: Entry, kind: Literal["missing", "unscored", "outdated"], reason: str) -> Gap:
-    return Gap(case_id=entry.case_id, family=entry.family, kind=kind, reason=reason)
 
 
 def _ranks(scores: list[float | None]) -> list[int | None]:

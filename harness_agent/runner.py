@@ -19,9 +19,10 @@ from harness_agent.files import to_json, write_atomically
 from harness_agent.hearing import estimate_usage, hear
 from harness_agent.judge.client import Judge
 from harness_agent.judge.ledger import Usage
-from harness_agent.leaderboard import Result, Summary, stored_results, summarise
+from harness_agent.leaderboard import Summary, summarise
 from harness_agent.manifest import Manifest
 from harness_agent.planning import read_case_plans, save_case_plans
+from harness_agent.results import stored_results
 from harness_agent.rollouts import Found, Rollout
 from harness_agent.run_check import check_tree
 from harness_agent.run_plan import RunPlan
@@ -115,9 +116,7 @@ def _judged_already(work: Work, plan: RunPlan) -> set[tuple[str, str]]:
     if not run.roster_path.exists() or (roster := run.roster()).plan_hash != plan.digest:
         return set()
     results = ((model_id, stored_results(run.evaluation(model_id), roster)) for model_id in roster.missing)
-    return {
-        (model_id, case_id) for model_id, found in results for case_id in found if isinstance(found[case_id], Result)
-    }
+    return {(model_id, case_id) for model_id, found in results for case_id in found if isinstance(found[case_id], list)}
 
 
 def _jobs(evaluator: Evaluator, work: Work, reuse: bool = True) -> tuple[list[Exam], int, list[tuple[Exam, Rollout]]]:

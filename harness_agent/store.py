@@ -1,8 +1,9 @@
 """The run folder: where each file lives, and the record of which cases a run covers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -11,6 +12,20 @@ from harness_agent.evidence import EvidenceTree, Record
 from harness_agent.files import read_model, to_json, write_atomically
 from harness_agent.score_file import score_file
 from harness_agent.taxonomy import Family
+
+
+class Place(NamedTuple):
+    """Which rollout of a run."""
+
+    model_id: str
+    family: Family
+    case_id: str
+    sample: int = 1
+
+    @property
+    def name(self) -> str:
+        """What its files are called."""
+        return self.case_id if self.sample == 1 else f"{self.case_id}@{self.sample}"
 
 
 class Entry(Record):
@@ -32,6 +47,16 @@ class Roster(Record):
     judge: str | None = Field(default=None, description="Named only if it passed its controls")
     cases: list[Entry]
     missing: dict[FileName, list[str]] = Field(description="For each model, the cases that it had no video for")
+    samples: dict[FileName, dict[str, list[int]]] = Field(
+        default_factory=dict, description="By model and case, the samples that it has, where that isn't just the first"
+    )
+
+    def rollouts(self, model_id: str) -> Iterator[tuple[Entry, list[Place]]]:
+        """Each case, with the model's rollouts of it."""
+        missing, samples = set(self.missing[model_id]), self.samples.get(model_id, {})
+        for entry in self.cases:
+            numbers = [] if entry.case_id in missing else samples.get(entry.case_id, [1])
+            yield entry, [Place(model_id, entry.family, entry.case_id, number) for number in numbers]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from harness_agent.case import Counterfactual
 from harness_agent.counterfactual import group_orders
-from harness_agent.leaderboard import Gap, Result, summarise
+from harness_agent.leaderboard import summarise
+from harness_agent.results import Gap, Result
 from harness_agent.store import Entry, Roster
 from harness_agent.tables import summary_files
 from harness_agent.taxonomy import Family
@@ -25,7 +26,7 @@ def summary_of(finals):
     def result(case_id, final):
         if final is None:
             return Gap(case_id=case_id, family=FAMILIES[case_id], kind="missing", reason="No video.")
-        return Result(final, final, 1, 1, {}, None)
+        return [Result(1, final, final, 1, 1, {}, {}, [], 5.0, None)]
 
     return summarise(
         ROSTER, {model: {c: result(c, f) for c, f in zip(FAMILIES, row, strict=True)} for model, row in finals.items()}

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 from harness_agent.cli.arguments import parser
 from harness_agent.errors import HarnessError, InputError
@@ -17,12 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     arguments = parser().parse_args(argv)
-    from harness_agent.cli import commands, display  # After parsing, so that --help is instant.
+    from harness_agent.cli import display  # After parsing, so that --help is instant.
 
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[display.Warnings(logging.WARNING)])
     try:
         _load_settings()
-        status: int = getattr(commands, arguments.command)(arguments)
+        status: int = resolve_name(f"{__name__}.{arguments.handler}")(arguments)
         return status
     except HarnessError as error:
         display.error(str(error))

@@ -1,30 +1,21 @@
-"""What each command calls. Imports are local, so that a command pays only for what it uses."""
+"""The commands that score rollouts. Imports are local, so that a command pays only for what it uses."""
 
-import logging
-import os
-from argparse import ArgumentTypeError, Namespace
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from argparse import Namespace
+from typing import TYPE_CHECKING
 
-from harness_agent.case import Case
-from harness_agent.cli import arguments, display
+from harness_agent.cli import display, given
 from harness_agent.errors import InputError
-from harness_agent.manifest import Manifest, load_manifest
+from harness_agent.manifest import load_manifest
 from harness_agent.rollouts import Found, find_rollouts
-from harness_agent.run_plan import JudgeChoice, RunPlan, load_run_plan
+from harness_agent.run_plan import RunPlan, load_run_plan
 from harness_agent.store import EvaluationFolder, Folder, RunFolder
 
 if TYPE_CHECKING:
     from harness_agent.runner import Work
-    from harness_agent.workers import Resources
-
-logger = logging.getLogger(__name__)
-Setting = TypeVar("Setting")
 
 
 def evaluate(args: Namespace) -> int:
-    inputs, run_plan = _inputs(args), _judged_plan(args, args.run_root)
+    inputs, run_plan = given.inputs(args), given.judged_plan(args, args.run_root)
     from harness_agent import runner
 
     work = runner.Work(*inputs, args.run_root, args.plan_root)
@@ -43,7 +34,7 @@ def plan(args: Namespace) -> int:
 
     manifest = load_manifest(args.manifest, args.assets_root)
     cases = manifest.select(args.case_id, args.limit)
-    hearing = hear(_judged_plan(args, args.output_root), manifest, Found({}, []), _device())
+    hearing = hear(given.judged_plan(args, args.output_root), manifest, Found({}, []), given.device())
     plans = [exam.case_plan for exam in set_exams(hearing.evaluator, manifest, cases, None)]
     failures = save_case_plans(args.output_root, cases, plans)
     display.usage(hearing.usage())
@@ -95,12 +86,12 @@ def audit(args: Namespace) -> int:
         raise InputError("give --results and --manifest together, or neither")
     run_plan = load_run_plan(args.plan)
     if args.results:
-        manifest, cases, found = _inputs(args)
+        manifest, cases, found = given.inputs(args)
         sources = user_sources(set_exams(Evaluator(run_plan), manifest, cases, None), found)
     else:
         sources = rendered_sources(args.seed)
     with display.progress("Auditing") as advance:
-        report = run_audit(sources, run_plan, args.skill, _resources(args), args.run_root, advance)
+        report = run_audit(sources, run_plan, args.skill, given.resources(args), args.run_root, advance)
     display.audit(report)
     # A user's video may be faulty already, so a miss there is news about it, not a failed check.
     return int(bool(report.errors) or not (args.results or report.met))
@@ -110,47 +101,8 @@ def _run(args: Namespace, work: "Work", run_plan: RunPlan) -> int:
     from harness_agent import runner
 
     with display.progress("Scoring") as advance:
-        report = runner.evaluate(work, run_plan, _resources(args), advance)
+        report = runner.evaluate(work, run_plan, given.resources(args), advance)
     display.leaderboard(report.summary)
     display.usage(report.usage)
     display.say(f"Scored {report.scored} rollouts and reused {report.reused}. Results are in {args.run_root}")
     return display.outcome(report.failures)
-
-
-def _inputs(args: Namespace) -> tuple[Manifest, list[Case], Found]:
-    manifest = load_manifest(args.manifest, args.assets_root)
-    cases = manifest.select(args.case_id, args.limit)
-    found = find_rollouts(args.results, manifest.cases, args.model_id, args.fps)
-    if found.unmatched:
-        logger.warning("%d videos carry the name of no case, such as %s", len(found.unmatched), found.unmatched[0])
-    return manifest, cases, found
-
-
-def _judged_plan(args: Namespace, root: Path) -> RunPlan:
-    run_plan, model = load_run_plan(args.plan), args.judge or os.environ.get("HARNESSEVAL_JUDGE")
-    if not model or model.lower() == "none":
-        if args.judge_url:
-            raise InputError("--judge-url needs --judge, with the model's name")
-        return run_plan
-    url = args.judge_url or _setting("HARNESSEVAL_JUDGE_URL", arguments.url)
-    limits = {"timeout": args.judge_timeout, "max_calls": args.max_calls, "max_tokens": args.max_tokens}
-    choice = JudgeChoice(model=model, url=None if model.startswith("hf:") else url, folder=root / "judge", **limits)
-    return run_plan.with_judge(choice)
-
-
-def _device() -> str:
-    return _setting("HARNESSEVAL_DEVICE", arguments.device) or "auto"
-
-
-def _resources(args: Namespace) -> "Resources":
-    from harness_agent.workers import Resources
-
-    devices = args.gpus or [args.device or _device()]
-    return Resources(devices, args.workers or _setting("HARNESSEVAL_WORKERS", arguments.positive(int)), args.timeout)
-
-
-def _setting(name: str, parse: Callable[[str], Setting]) -> Setting | None:
-    try:
-        return parse(os.environ[name]) if os.environ.get(name) else None
-    except (ArgumentTypeError, ValueError) as error:
-        raise InputError(f"{name}: {error}") from error
