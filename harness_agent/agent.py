@@ -9,9 +9,9 @@ import numpy as np
 
 from harness_agent.case import Case
 from harness_agent.errors import describe
-from harness_agent.evidence import FindingNode, FrameLeaf, QuestionNode, SkillNode, ToolCall
+from harness_agent.evidence import FAULT_BELOW, FindingNode, FrameLeaf, QuestionNode, SkillNode, ToolCall
 from harness_agent.planning import SelectedSkill
-from harness_agent.skill import FAULT_BELOW, Abstention, Context, Finding, Question, Sighting, Skill
+from harness_agent.skill import Abstention, Context, Finding, Question, Sighting, Skill
 from harness_agent.tools.workbench import Workbench, plain_fields
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,9 @@ def ask(skill_id: str, skill: Skill[Any], question: Question, case: Case, bench:
         answer = skill.answer(question, ctx)
         if isinstance(answer, Abstention):
             abstained = question_node(skill_id, question, "unanswerable", answer.reason)
-            return abstained.model_copy(update={"attempts": list(_tool_calls(abstained.id, ctx))})
+            return abstained.model_copy(
+                update={"fault": answer.fault, "attempts": list(_tool_calls(abstained.id, ctx))}
+            )
         findings = answer if isinstance(answer, Sequence) else [answer]
         if not findings or not all(isinstance(finding, Finding) for finding in findings):
             raise TypeError(f"an answer is a Finding, several, or an Abstention, not {answer!r}")
@@ -85,7 +87,9 @@ def _finding_node(node_id: str, finding: Finding, ctx: Context) -> FindingNode:
         confidence=confidence,
         value=value,
         source=finding.source,
-        fault=finding.fault if value < FAULT_BELOW else None,
+        fault=(finding.fault or "unmet_expectation") if value < FAULT_BELOW else None,
+        subject=finding.subject or None,
+        plots=list(finding.plots),
         span=finding.span and (round(float(finding.span[0]), 3), round(float(finding.span[1]), 3)),
         metrics=plain_fields(finding.metrics),
         closer_look=ctx.closer,

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
 Unit = Annotated[float, Field(ge=0, le=1)]
+FAULT_BELOW = 0.8
+"""A finding names a fault exactly when its value is below this."""
 
 
 class Role(StrEnum):
@@ -98,6 +100,7 @@ class QuestionNode(Node):
     needs_judge: bool
     status: Literal["answered", "unanswerable", "pruned", "dropped", "error"]
     value: Unit | None = None
+    fault: str | None = Field(default=None, description="What made it unanswerable")
     findings: list[FindingNode] = Field(default_factory=list)
     attempts: list[ToolCall] = Field(default_factory=list, description="Calls that led to no finding")
 

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from harness_agent.arrays import Array, Box, Image, Span
 from harness_agent.case import Case
 from harness_agent.clip import Clip
-from harness_agent.evidence import QuestionNode, Role
+from harness_agent.evidence import Plot, QuestionNode, Role
+from harness_agent.plots import over_time, series, time_plot
 from harness_agent.scoring import combine
 from harness_agent.taxonomy import Family
 from harness_agent.tools.workbench import Measurement, Workbench
@@ -23,6 +24,7 @@ __all__ = [
     "Family",
     "Finding",
     "Params",
+    "Plot",
     "Question",
     "Role",
     "Routing",
@@ -32,11 +34,11 @@ __all__ = [
     "core_for",
     "for_judge",
     "listing",
+    "over_time",
     "ramp",
+    "series",
+    "time_plot",
 ]
-
-FAULT_BELOW = 0.8
-"""A finding's `fault` is reported only when its value is below this."""
 
 
 class Routing(NamedTuple):
@@ -53,7 +55,7 @@ class Question(BaseModel):
     weight: float = Field(default=1.0, gt=0)
     gate: bool = Field(default=False, description="A gate stays out of the mean, and caps the skill's score")
     needs_judge: bool = Field(default=False, description="For the judge, to whom a right video gives the answer yes")
-    fault: str = Field(default="unmet_expectation", description="What the judge's no is called")
+    fault: str = Field(default="unmet_expectation", description="The failure mode of the judge's no")
     checked_by: list[str] = Field(default_factory=list, description="Measured questions that must hold for its yes to")
     about: dict[str, Any] = Field(default_factory=dict, description="Plain data for the answering method")
 
@@ -80,10 +82,14 @@ class Finding:
     reasoning: str
     frames: Sequence[Sighting] = ()
     fault: str | None = None
+    """The failure mode, from `harness_agent.faults.MODES` or of your own. It is reported if the value is below 0.8."""
     span: Span | None = None
     """When it happened. The start is the time that a fault is said to begin."""
     metrics: dict[str, Any] = field(default_factory=dict)
     source: str = "measurement"
+    subject: str | None = None
+    """The object that it is about, as the case names it."""
+    plots: Sequence[Plot] = ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,8 @@ class Abstention:
     """This video makes the question unanswerable, which counts as 0."""
 
     reason: str
+    fault: str = "unanswerable"
+    """The failure mode, where the cause has one."""
 
 
 Answer = Finding | Abstention | Sequence[Finding]
