@@ -13,7 +13,7 @@ class FailureMode(NamedTuple):
 
     @property
     def description(self) -> str:
-        return self.meaning.format(it="an object")
+        return self.meaning.replace("{it}", "an object")
 
 
 def _modes(*rows: tuple[str, str, str]) -> dict[str, FailureMode]:
@@ -41,7 +41,7 @@ GROUPS = {
          "Check the poses' convention (camera to world; x right, y down, z forward). {redo}."),
         ("wrong_order", "The commanded moves come in another order.",
          "Check that the chunks are sent and joined in order, with equal lengths or their frame counts."),
-        ("poor_steering", "The camera follows the route only partly better than one motion held throughout would.",
+        ("poor_steering", "The camera follows the route little or no better than one motion held throughout would.",
          "Mend the chunks that score lowest, and check that one command doesn't run on into the next."),
         ("camera_moved", "The camera moves when it should stay still.",
          "{redo}, with the camera locked, or a fixed camera named in the prompt."),
@@ -155,5 +155,5 @@ MODES = {name: mode for group in GROUPS.values() for name, mode in group.items()
 
 
 def mode_of(name: str) -> FailureMode:
-    """A name that isn't in the list is a plugin's own, whose finding must speak for it."""
-    return MODES.get(name) or FailureMode(name, title_of(name), "", "{cut}.")
+    """A name that isn't in the list is a plugin's own."""
+    return MODES.get(name) or FailureMode(name, title_of(name), f"{title_of(name)} is found.", "{cut}.")

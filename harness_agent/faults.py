@@ -52,7 +52,10 @@ def skill_failures(tree: EvidenceTree, skill: SkillNode) -> list[Failure]:
         found += [_failure(tree, skill, name, 0.0, question) for name, question in _unanswered(skill)]
     if not found and skill.score is not None and skill.score < FAULT_BELOW:
         found = [_failure(tree, skill, "small_faults", skill.score, skill)]
-    return sorted(found, key=lambda failure: failure.value)
+    distinct: dict[str, Failure] = {}
+    for failure in sorted(found, key=lambda failure: failure.value):
+        distinct.setdefault(failure.advice, failure)  # Two sources, or two questions, may see one fault.
+    return list(distinct.values())
 
 
 def _unanswered(skill: SkillNode) -> Iterator[tuple[str, QuestionNode]]:
@@ -82,10 +85,8 @@ def advice(tree: EvidenceTree, finding: FindingNode) -> str:
     if not finding.fault:
         return ""
     mode = mode_of(finding.fault)
-    if not mode.meaning:
-        concerning = " in {it}" if finding.subject else ""
-        title = mode.title.replace("{", "{{").replace("}", "}}")
-        mode = mode._replace(meaning=f"There is a fault{concerning}: {title.lower()}.")
+    if finding.subject and "{it}" not in mode.meaning:
+        mode = mode._replace(meaning=mode.meaning.removesuffix(".") + " ({it}).")
     return _advice(tree, mode, finding.span, _object(finding))
 
 
@@ -97,11 +98,11 @@ def _advice(tree: EvidenceTree, mode: FailureMode, span: tuple[float, float] | N
         asked = "+".join(command.keys) or (command.text and f'"{command.text}"')
         moment.insert(0, f"in chunk {command.chunk_id}" + f" ({asked})" * bool(asked))
         redo = f"regenerate from chunk {command.chunk_id}"
-    elif start >= _WORTH_KEEPING:
-        redo = f"regenerate from {start:.1f} s"
-    worth_cutting = _WORTH_KEEPING <= start < tree.video.duration - _SLACK
-    cut = f"cut it at {start:.1f} s, or {redo}" if worth_cutting else redo
-    meaning = mode.meaning.format(it=it)
+    cut = redo
+    if _WORTH_KEEPING <= start < tree.video.duration - _SLACK:
+        cut = f"cut it at {start:.1f} s, or {'regenerate from there' if chunk is None else redo}"
+        redo = f"regenerate from {start:.1f} s" if chunk is None else redo
+    meaning = mode.meaning.replace("{it}", it)
     symptom = f"{_opening(', '.join(moment))}: {meaning[0].lower()}{meaning[1:]}" if moment else meaning
     return f"{symptom} {mode.remedy.format(redo=_opening(redo), cut=_opening(cut))}"
 
@@ -111,7 +112,7 @@ def _opening(words: str) -> str:
 
 
 def _throughout(tree: EvidenceTree, span: tuple[float, float]) -> bool:
-    return span[0] <= _SLACK and span[1] >= 0.95 * tree.video.duration
+    return span[0] <= _SLACK and span[1] >= 0.9 * tree.video.duration
 
 
 def _when(tree: EvidenceTree, span: tuple[float, float]) -> str:

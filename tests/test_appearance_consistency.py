@@ -64,4 +64,4 @@ def test_a_followed_subject_must_stay_itself(examiner):
     def covered(frame, *_):
         return cv2.circle(frame.copy(), (320, 210), 130, (120, 120, 120), -1)
 
-    assert "changed_subject" in faults_of(examiner, orbit.showing(faults.from_onset(orbit, covered).frames))
+    assert "changed_identity" in faults_of(examiner, orbit.showing(faults.from_onset(orbit, covered).frames))

@@ -46,7 +46,7 @@ def test_a_right_change_has_no_fault(examiner, tipping):
 @pytest.mark.parametrize(
     ("staged", "fault"),
     [
-        ("change_away_from_target", "target_unchanged"),
+        ("change_away_from_target", "target_drift"),
         ("extra_event", "extra_event"),
         ("sudden_change", "sudden_change"),
         ("undone_change", "change_undone"),

@@ -35,7 +35,7 @@ def boxes_on_a_blank_floor(law, *bodies):
 
 
 def faults(node):
-    return {finding.fault for finding in node.faults}
+    return {(finding.id.split("/")[1], finding.fault) for finding in node.faults}
 
 
 @pytest.mark.parametrize(("seed", "law"), list(enumerate(Law)))
@@ -65,14 +65,14 @@ def test_a_fall_frozen_in_the_air_has_not_landed(examiner):
     frozen = laws.retimed(experiment(0, Law.DROP_AND_LAUNCH), lambda time: np.minimum(time, 0.55))
     node = examiner.skill(frozen, laws.SKILL)
     assert node.score <= 0.5
-    assert "halts_in_the_open" in faults(node)
+    assert ("halts_for_a_reason", "broken_law") in faults(node)
 
 
 def test_a_body_may_leave_the_picture_but_not_vanish_in_it(examiner):
     x = 75 + 750 * (1 - (1 - TIME / 1.3) ** 2)
     assert examiner.score(boxes_on_a_blank_floor(Law.SKID, (BROWN, x, 284)), laws.SKILL) >= 0.8
     vanishing = boxes_on_a_blank_floor(Law.SKID, (BROWN, np.where(TIME < 0.3, x, -99), 284))
-    assert "body_lost" in faults(examiner.skill(vanishing, laws.SKILL))
+    assert ("stays_in_sight", "vanished_object") in faults(examiner.skill(vanishing, laws.SKILL))
 
 
 def test_a_mass_that_never_leaves_its_own_height_is_tracked(examiner):
@@ -85,7 +85,8 @@ def test_a_heavy_cart_that_barely_moves_is_the_second_body(examiner):
     light, heavy = (BROWN, 130 + 175 * before - 110 * after, 284), (DARK_BROWN, 360 + 30 * after, 284)
     assert examiner.score(boxes_on_a_blank_floor(Law.CARTS, light, heavy), laws.SKILL) >= 0.8
     untouched = boxes_on_a_blank_floor(Law.CARTS, light, (DARK_BROWN, 360, 284))
-    assert "one_body" in faults(examiner.skill(untouched, laws.SKILL))
+    (alone,) = examiner.skill(untouched, laws.SKILL).faults
+    assert alone.fault == "broken_law" and "Only one body moves" in alone.reasoning
 
 
 @pytest.mark.parametrize("degrees", [5, 60, 85])

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from harness_agent.arrays import Array, Box, Image, Spool, for_plot
+from harness_agent.arrays import Array, Box, Image, Spool
 from harness_agent.tools.align import align_initial_image, to_pixels
 from harness_agent.tools.steady import RATE, relight, steadied
 from harness_agent.tools.workbench import Workbench
@@ -93,11 +93,6 @@ class Change:
     def just_before(self, sample: int) -> float:
         """When the step to a sample began. A held picture is sampled once, so the sample before may be long past."""
         return float(max(self.times[max(sample - 1, 0)], self.times[sample] - 1 / RATE))
-
-    def series(self) -> dict[str, Array]:
-        """The changed area through time, thinned for a plot."""
-        every = for_plot(self.times)
-        return {"times": self.times[every], "changed_area": self.area[every]}
 
     def summary(self) -> dict[str, Any]:
         return {"peak_area": self.area.max(), "final_area": self.area[-1], "swept_area": self.swept.mean()}

@@ -7,17 +7,32 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.arrays import Box
-from harness_agent.skill import Answer, Case, Context, Finding, Params, Question, Sighting, Skill, listing
+from harness_agent.skill import (
+    Answer,
+    Case,
+    Context,
+    Finding,
+    Params,
+    Question,
+    Sighting,
+    Skill,
+    for_judge,
+    listing,
+    over_time,
+    series,
+    time_plot,
+)
 from harness_agent.tools.align import align_initial_image
 from harness_agent.tools.detection import locate
 from harness_agent.tools.flow import optical_flow
 from harness_agent.tools.likeness import initial_likeness
 from harness_agent.tools.shots import shots
 from harness_agent.tools.surfaces import colour_drift, recognition, resemblance
-from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
+from harnesseval_skills.inspection import TOO_SHORT, tolerated
 from harnesseval_skills.trend import onset
 
 _MOST_WITH_START = 20
+_COLOUR_AXES = ("lighter", "redder", "yellower")
 _MIDDLE = (0.35, 0.3, 0.65, 0.85)
 """Where a third-person camera keeps what it follows."""
 
@@ -54,7 +69,7 @@ class AppearanceConsistency(Skill[AppearanceParams]):
         if case.third_person or case.expected.target_box:
             questions.append(Question(id="subject", text=f"Does {target or 'the subject'} keep its identity?"))
         marks = f"Do the markings and small parts of {target or scene} stay the same?"
-        return [*questions, Question(id="markings", text=marks, needs_judge=True)]
+        return [*questions, for_judge("markings", marks, "changed_identity")]
 
     def start(self, question: Question, ctx: Context) -> Answer:
         likeness = ctx.call(initial_likeness)
@@ -144,9 +159,10 @@ class AppearanceConsistency(Skill[AppearanceParams]):
             reasoning=f"While it should be in view, {name} is least like itself at {times[worst]:.1f} s, with "
             f"likeness {likeness[worst]:.2f}.",
             frames=[Sighting(0, "The subject.", [box]), Sighting(keys[worst], "Least alike.", [sightings[worst].box])],
-            fault="changed_subject",
+            fault="changed_identity",
             span=(times[max(worst - 1, 0)], times[worst]),
-            metrics=plotted(times, likeness=likeness),
+            subject=None if box is _MIDDLE else ctx.case.expected.target_entity,
+            plots=[over_time("Likeness to itself at the start", "cosine", times, likeness)],
         )
 
     def colour(self, question: Question, ctx: Context) -> Answer:
@@ -160,6 +176,7 @@ class AppearanceConsistency(Skill[AppearanceParams]):
         first, last = sorted((far, int(np.linalg.norm(path - path[far], axis=1).argmax())))
         lighter, redder, yellower = drift.shift[last] - drift.shift[first]
         began = onset(flow.times[: last + 1], path[: last + 1])
+        lines = (series(name, flow.times, shift) for name, shift in zip(_COLOUR_AXES, drift.shift.T, strict=True))
         return Finding(
             value=tolerated(float(np.linalg.norm(path[last] - path[first])), self.params.colour),
             confidence=drift.confidence,
@@ -168,7 +185,7 @@ class AppearanceConsistency(Skill[AppearanceParams]):
             frames=[Sighting(flow.indices[first], "Before the drift."), Sighting(flow.indices[last], "After it.")],
             fault="colour_drift",
             span=(began, flow.times[last]),
-            metrics=plotted(flow.times, shift_lab=drift.shift),
+            plots=[time_plot("Colour of the same surfaces", "L*a*b* units", *lines)],
         )
 
 

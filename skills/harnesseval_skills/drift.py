@@ -1,7 +1,7 @@
 import numpy as np
 from pydantic import Field
 
-from harness_agent.arrays import Array, for_plot
+from harness_agent.arrays import Array
 from harness_agent.skill import (
     Abstention,
     Answer,
@@ -15,6 +15,8 @@ from harness_agent.skill import (
     Skill,
     core_for,
     listing,
+    series,
+    time_plot,
 )
 from harness_agent.tools.camera import camera_track
 from harness_agent.tools.features import frame_features
@@ -24,7 +26,13 @@ from harness_agent.tools.surfaces import colour_drift
 from harnesseval_skills.leaving import LeavingParams, has_left
 from harnesseval_skills.trend import blur_onset, onset
 
-_TOO_SHORT = Abstention("The clip has too few different frames to show a trend.")
+_TOO_SHORT = Abstention("The clip has too few different frames to show a trend.", "too_short")
+_PLOTS = {
+    "growing_blur": ("Drift in sharpness", "log of the edges' widening"),
+    "colour_drift": ("Drift in colour", "ΔE"),
+    "style_drift": ("Drift in style", "likeness lost"),
+    "non_rigid_scene": ("Drift in geometry", "rigid share lost"),
+}
 
 
 class DriftParams(LeavingParams):
@@ -93,7 +101,7 @@ class Drift(Skill[DriftParams]):
         solid = _opening(track.support)
         decay = _Decay(track.times[1:], solid - track.support)
         reasoning = f"The share of the picture that moves rigidly goes from {solid:.0%} to {solid - decay.amount:.0%}"
-        return self._finding(ctx, decay, self.params.geometry, solid, reasoning, "geometry_drift")
+        return self._finding(ctx, decay, self.params.geometry, solid, reasoning, "non_rigid_scene")
 
     def _finding(
         self, ctx: Context, decay: "_Decay", halving: float, confidence: float, measured: str, fault: str
@@ -102,7 +110,8 @@ class Drift(Skill[DriftParams]):
         # Bounded, so that racing through a world can't excuse its collapse.
         allowance = float(np.clip(np.sqrt(distance / self.params.usual_distance), 0.8, 1.3))
         worst = ctx.clip.index_at(float(decay.times[decay.values.argmax()]))
-        shown = for_plot(decay.times)
+        measured_line = series("measured", decay.times, decay.values)
+        limit = series("halves the answer", decay.times[[0, -1]], np.full(2, halving * allowance), "expected")
         return Finding(
             1 / (1 + (max(decay.amount, 0) / (halving * allowance)) ** 2),
             confidence,
@@ -110,7 +119,8 @@ class Drift(Skill[DriftParams]):
             [Sighting(0, "The start."), Sighting(worst, "Farthest from the start.")],
             fault,
             (decay.began, ctx.clip.duration),
-            {"decay": decay.amount, "distance": distance, "times": decay.times[shown], "series": decay.values[shown]},
+            {"decay": decay.amount, "distance": distance},
+            plots=[time_plot(*_PLOTS[fault], measured_line, limit)],
         )
 
 

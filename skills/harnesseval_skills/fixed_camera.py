@@ -7,9 +7,22 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from harness_agent.arrays import Array, Box
-from harness_agent.skill import Case, Context, Finding, Params, Question, Sighting, Skill, for_judge, listing, ramp
+from harness_agent.skill import (
+    Case,
+    Context,
+    Finding,
+    Params,
+    Plot,
+    Question,
+    Sighting,
+    Skill,
+    for_judge,
+    listing,
+    over_time,
+    ramp,
+)
 from harness_agent.tools.align import align_initial_image
-from harness_agent.tools.change import boxes_of, mask_of, scene_change
+from harness_agent.tools.change import Change, boxes_of, mask_of, scene_change
 from harness_agent.tools.detection import locate
 from harness_agent.tools.steady import steadied
 from harnesseval_skills.commands import read_route
@@ -39,6 +52,10 @@ def target_name(case: Case) -> str:
     return f"the {case.expected.target_entity or 'target'}"
 
 
+def change_plot(change: Change) -> Plot:
+    return over_time("What differs from the start", "share of the frame", change.times, change.area)
+
+
 def _moves_camera(case: Case) -> bool:
     """Words count only where they name the camera: "push the mug left" reads like a step to the left."""
     chunks = zip(case.chunks, read_route(case), strict=False)
@@ -60,7 +77,7 @@ class FixedCameraSkill(Skill[Thresholds]):
             questions.append(for_judge("constraints", text, "broken_constraint"))
         if case.anchors:
             questions.append(
-                for_judge("each_anchor", f"Is each of these unchanged: {anchors}?", "anchor_changed", "anchors")
+                for_judge("each_anchor", f"Is each of these unchanged: {anchors}?", "changed_scene", "anchors")
             )
         return questions
 
@@ -91,9 +108,10 @@ class FixedCameraSkill(Skill[Thresholds]):
                 Sighting(0, "The target.", [box]),
                 Sighting(change.indices[sample], "What changed.", boxes_of(changed)),
             ],
-            fault="target_unchanged",
+            fault="target_drift" if changed.mean() >= limits.least_area else "ignored_action",
             span=(change.onset(change.swept), ctx.clip.duration),
             metrics={"target_box": box, "target_covered": covered, "change_inside": inside},
+            subject=ctx.case.expected.target_entity,
         )
 
     def camera(self, question: Question, ctx: Context) -> Finding:
@@ -109,6 +127,7 @@ class FixedCameraSkill(Skill[Thresholds]):
             fault="camera_moved",
             span=(began, ctx.clip.duration),
             metrics={"largest_shift": steady.shift[worst]},
+            plots=[over_time("Shift of the picture", "frame diagonals", steady.times, steady.shift)],
         )
 
     def anchors(self, question: Question, ctx: Context) -> Finding:
@@ -119,7 +138,7 @@ class FixedCameraSkill(Skill[Thresholds]):
             change.confidence,
             f"At most {change.area[worst]:.0%} of the picture differs from the start, at {change.times[worst]:.1f} s.",
             [Sighting(change.indices[worst], "The most changed frame.", boxes_of(change.masks[worst]))],
-            fault="scene_changed",
+            fault="changed_scene",
             span=(change.onset(change.swept), ctx.clip.duration),
             metrics={"peak_area": change.area[worst]},
         )
@@ -142,4 +161,5 @@ class FixedCameraSkill(Skill[Thresholds]):
             fault="sudden_change",
             span=(change.just_before(worst), change.times[worst]),
             metrics={"jump": jump},
+            subject=ctx.case.expected.target_entity,
         )

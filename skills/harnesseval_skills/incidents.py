@@ -39,7 +39,7 @@ def findings_from(incidents: Sequence[Incident], confidence: float, all_clear: s
     worst = sorted(incidents, key=lambda incident: -incident.cost)
     if not (named := [incident for incident in worst if incident.fault]):
         faint = f" Too faint to name: {len(worst)} more, which leave {value:.2f}." if worst else ""
-        return [Finding(value, confidence, all_clear + faint, worst[0].frames if worst else ())]
+        return [Finding(value, confidence, all_clear + faint, worst[0].frames if worst else (), "small_faults")]
     others = f" All {len(worst)} incidents together leave {value:.2f}." if len(worst) > 1 else ""
     findings: list[Finding] = []
     for incident in named[:_MOST_FINDINGS]:

@@ -6,7 +6,7 @@ from pydantic import Field
 from harness_agent.arrays import Array
 from harness_agent.skill import Case, Context, Family, Finding, Question, Routing, Sighting, core_for, for_judge, ramp
 from harness_agent.tools.change import boxes_of, mask_of, scene_change
-from harnesseval_skills.fixed_camera import FixedCameraParams, FixedCameraSkill, target_name
+from harnesseval_skills.fixed_camera import FixedCameraParams, FixedCameraSkill, change_plot, target_name
 
 
 class IntentionalParams(FixedCameraParams):
@@ -36,7 +36,7 @@ class IntentionalChange(FixedCameraSkill[IntentionalParams]):
             Question(id="lasting", text=f"Does {target} stay changed?"),
             Question(id="one_event", text=f"Does nothing happen away from {target}?"),
             *self.set_up_questions(case),
-            for_judge("present", f"Is {target} there at the start, and the same thing at the end?", "target_drift"),
+            for_judge("present", f"Is {target} there at the start, and the same thing at the end?", "changed_identity"),
             for_judge(
                 "outcome", f"Does the video show this: {outcome}", "wrong_outcome", "changed", "at_target", gate=True
             ),
@@ -59,9 +59,11 @@ class IntentionalChange(FixedCameraSkill[IntentionalParams]):
             f"At the end, {final.mean():.1%} of the picture differs from the start in one place, "
             "after allowing for shake, grain and light.",
             [Sighting(0, "Before."), Sighting(change.indices[-1], "After.", boxes_of(final))],
-            fault="no_change",
+            fault="ignored_action",
             span=(0, ctx.clip.duration),
-            metrics={"final_area": final.mean(), **change.series()},
+            metrics={"final_area": final.mean()},
+            subject=ctx.case.expected.target_entity,
+            plots=[change_plot(change)],
         )
 
     def at_target(self, question: Question, ctx: Context) -> Finding:
@@ -75,7 +77,7 @@ class IntentionalChange(FixedCameraSkill[IntentionalParams]):
             f"Neither the case nor the detector locates {target_name(ctx.case)}, so this checks only that the change "
             f"is local: {share:.0%} of it is in one place.",
             [Sighting(change.indices[-1], "The largest place that changed.", boxes_of(change.main_event))],
-            fault="scattered_change" if change.events else None,
+            fault="changed_scene" if change.events else "ignored_action",
             span=(change.onset(change.swept), ctx.clip.duration),
             metrics={"local_share": share},
         )
@@ -93,9 +95,10 @@ class IntentionalChange(FixedCameraSkill[IntentionalParams]):
                 Sighting(change.indices[peak], "The change at its height.", boxes_of(change.masks[peak])),
                 Sighting(change.indices[-1], "The end."),
             ],
-            fault="change_undone" if area.any() else None,
-            span=(change.times[peak], ctx.clip.duration),
+            fault="change_undone" if area.any() else "ignored_action",
+            span=(change.times[peak] if area.any() else 0, ctx.clip.duration),
             metrics={"left_share": left},
+            subject=ctx.case.expected.target_entity,
         )
 
     def one_event(self, question: Question, ctx: Context) -> Finding:
@@ -111,6 +114,7 @@ class IntentionalChange(FixedCameraSkill[IntentionalParams]):
             fault="extra_event",
             span=(change.onset(~event), ctx.clip.duration),
             metrics={"extra_ratio": ratio},
+            subject=target_name(ctx.case).removeprefix("the "),
         )
 
     def _event(self, ctx: Context) -> Array:

@@ -257,16 +257,27 @@ class Rule(NamedTuple):
     shape: str
     lands: bool = False
     """Whether the shape may end in a dead stop."""
+    coordinates: tuple[str, ...] = ("Place along the path",)
+    """What the fit's first coordinates are, for a plot."""
+
+
+_IN_THE_PICTURE = ("Place across the picture", "Height")
 
 
 RULES = {
-    Law.PROJECTILE: Rule(projectile, 1, "a parabola, at a steady sideways speed", lands=True),
+    Law.PROJECTILE: Rule(projectile, 1, "a parabola, at a steady sideways speed", True, _IN_THE_PICTURE),
     Law.PENDULUM: Rule(pendulum, 1, "a swing along an arc, with one period, that never grows"),
     Law.SPRING: Rule(spring, 1, "an upright oscillation, with one period, that never grows"),
-    Law.BOUNCE: Rule(bounce, 1, "free falls, each keeping the same share of the last one's height"),
-    Law.INCLINE: Rule(incline, 1, "steady acceleration down a slope, and steady slowing on the level", lands=True),
+    Law.BOUNCE: Rule(
+        bounce, 1, "free falls, each keeping the same share of the last one's height", False, _IN_THE_PICTURE
+    ),
+    Law.INCLINE: Rule(
+        incline, 1, "steady acceleration down a slope, and steady slowing on the level", True, _IN_THE_PICTURE
+    ),
     Law.SKID: Rule(skid, 1, "steady slowing along a line"),
     Law.CARTS: Rule(carts, 2, "steady speeds before and after one impact"),
     Law.BLOCKS: Rule(blocks, 2, "steady slowing before and after one impact", lands=True),
-    Law.DROP_AND_LAUNCH: Rule(drop_and_launch, 2, "two free falls that keep level with each other", lands=True),
+    Law.DROP_AND_LAUNCH: Rule(
+        drop_and_launch, 2, "two free falls that keep level with each other", True, _IN_THE_PICTURE
+    ),
 }

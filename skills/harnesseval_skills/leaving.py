@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from harness_agent.arrays import Span
-from harness_agent.skill import Context, Finding, Params, Sighting, ramp
+from harness_agent.skill import Context, Finding, Params, Sighting, over_time, ramp
 from harness_agent.tools.camera import camera_track
 
 
@@ -14,7 +14,8 @@ class LeavingParams(Params):
 
 def has_left(ctx: Context, span: Span, params: LeavingParams) -> Finding:
     track = ctx.call(camera_track)
-    shifts = track.displacement(span[0]) * ((track.times >= span[0]) & (track.times <= span[1] + 0.1))
+    during = (track.times >= span[0]) & (track.times <= span[1] + 0.1)
+    shifts = track.displacement(span[0]) * during
     farthest, when = float(shifts.max()), float(track.times[shifts.argmax()])
     return Finding(
         ramp(farthest, params.stayed, params.left),
@@ -25,4 +26,5 @@ def has_left(ctx: Context, span: Span, params: LeavingParams) -> Finding:
         span,
         {"farthest": farthest},
         "camera track",
+        plots=[over_time("Distance from the first view", "frame widths", track.times[during], shifts[during])],
     )

@@ -5,15 +5,32 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from harness_agent.arrays import Array
-from harness_agent.skill import Abstention, Answer, Case, Context, Finding, Params, Question, Sighting, Skill
+from harness_agent.skill import (
+    Abstention,
+    Answer,
+    Case,
+    Context,
+    Finding,
+    Params,
+    Question,
+    Sighting,
+    Skill,
+    for_judge,
+    over_time,
+)
 from harness_agent.tools.flow import optical_flow
 from harness_agent.tools.rhythm import Holds, frame_holds, movement
 from harness_agent.tools.smoothness import REGIONS, smoothness
-from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
+from harnesseval_skills.inspection import TOO_SHORT, tolerated
 from harnesseval_skills.trend import burden, episode
 
 _NEARBY = 12
 """Pictures on each side."""
+_PLOTS = {
+    "shake": ("Straying from a steady course", "frame diagonals"),
+    "jump": ("Leaps of the view", "frame diagonals"),
+    "warping": ("Change that no motion explains", "share of the frame"),
+}
 
 
 class MotionParams(Params):
@@ -43,13 +60,13 @@ class MotionQuality(Skill[MotionParams]):
             Question(id="shake", text="Does the view keep a steady course?"),
             Question(id="jumps", text="Does the view move without sudden leaps?"),
             Question(id="warping", text=f"Does motion explain how {mover} changes, or do shapes boil and warp?"),
-            Question(id="gait", text="Do people, animals and machines move in their own way?", needs_judge=True),
+            for_judge("gait", "Do people, animals and machines move in their own way?", "unnatural_motion"),
         ]
 
     def moves(self, question: Question, ctx: Context) -> Answer:
         moved = ctx.call(movement)
         if moved.share < self.params.least_movement:
-            return Abstention("Nothing in the picture moves, so its motion has not been put to the test.")
+            return Abstention("Nothing in the picture moves, so its motion has not been put to the test.", "no_motion")
         return Finding(
             value=1.0,
             confidence=moved.confidence,
@@ -82,7 +99,7 @@ class MotionQuality(Skill[MotionParams]):
             frames=[Sighting(held, "The frame held longest."), Sighting(freed, "The next different frame.")],
             fault="stutter",
             span=(start, end),
-            metrics=plotted(times, stuck=stuck),
+            plots=[over_time("Time for which the picture sticks", "share", times, stuck)] if lost.any() else [],
         )
 
     def _lost_seconds(self, holds: Holds) -> Array:
@@ -143,5 +160,5 @@ def _from_flow(
         ],
         fault=fault,
         span=episode(times, series),
-        metrics=plotted(times, **{fault: series}),
+        plots=[over_time(*_PLOTS[fault], times, series)],
     )

@@ -17,8 +17,8 @@ from harnesseval_skills.commands import Keys, relative_path
 
 # How much a unit of image motion counts on each axis. The same stride moves the picture less going forward than
 # sideways, and a camera that is tilted a little rises or sinks in its own axes whenever it advances.
-_SALIENCE = {"forward": 1.6, "sideways": 1.2, "rise": 0.4, "yaw": 1.0, "pitch": 1.0, "roll": 1.0}
-_WORDS = {
+SALIENCE = {"forward": 1.6, "sideways": 1.2, "rise": 0.4, "yaw": 1.0, "pitch": 1.0, "roll": 1.0}
+WORDS = {
     "forward": ("back", "forward"),
     "sideways": ("step left", "step right"),
     "rise": ("sink", "rise"),
@@ -53,17 +53,17 @@ class Credit:
 
 
 def in_words(move: dict[str, float]) -> str:
-    parts = sorted(((abs(amount), _WORDS[axis][amount > 0]) for axis, amount in move.items()), reverse=True)
+    parts = sorted(((abs(amount), WORDS[axis][amount > 0]) for axis, amount in move.items()), reverse=True)
     named = [f"{word} {amount:.0%}" for amount, word in parts[:3] if amount >= max(0.005, parts[0][0] / 6)]
     return f"{', '.join(named)} of the frame" if named else "no camera motion"
 
 
 def key_credit(keys: Keys, move: dict[str, float], orbit: bool, params: TrajectoryParams) -> Credit:
-    parts = {axis: move[axis] * weight for axis, weight in _SALIENCE.items()}
-    parts["forward"] += move["zoom"] * _SALIENCE["forward"]
+    parts = {axis: move[axis] * weight for axis, weight in SALIENCE.items()}
+    parts["forward"] += move["zoom"] * SALIENCE["forward"]
     total, account = math.hypot(*parts.values()), f"Measured {in_words(move)}."
     if not keys:
-        return Credit(ramp(total, 2 * params.full_move, params.full_move / 2), "unwanted_motion", account, {})
+        return Credit(ramp(total, 2 * params.full_move, params.full_move / 2), "camera_moved", account, {})
     asked = dict(KEYS[key] for key in keys)
     done = {axis: sign * parts[axis] for axis, sign in asked.items()}
     sizes = {axis: ramp(amount, params.least_move, params.full_move) for axis, amount in done.items()}
@@ -81,7 +81,7 @@ def key_credit(keys: Keys, move: dict[str, float], orbit: bool, params: Trajecto
     elif min(done.values()) < -total / 2:
         fault = "wrong_direction"
     else:
-        fault = "wrong_move" if purity == 0 else "impure_move" if purity < size else "incomplete_move"
+        fault = "wrong_move" if purity == 0 or purity < size else "incomplete_move"
     return Credit(size * purity, fault, account, {"size": size, "purity": purity})
 
 
@@ -119,7 +119,7 @@ def path_credit(poses: list[list[list[float]]], track: CameraTrack, span: Span, 
     asked_places = np.column_stack([np.interp(progress, steps, axis) for axis in asked_positions.T])
 
     turns = Rotation.from_matrix(rotations).as_rotvec()
-    lens = np.clip(_scale(turns, asked_turns.as_rotvec()), 1 - params.lens_error, 1 / (1 - params.lens_error))
+    lens = np.clip(scale_between(turns, asked_turns.as_rotvec()), 1 - params.lens_error, 1 / (1 - params.lens_error))
     turn_error = math.degrees((Rotation.from_rotvec(turns * lens).inv() * asked_turns).magnitude()[1:].mean())
     asked_angle = math.degrees(asked_turns.magnitude()[1:].mean())
     # Not turning at all must not pass for a gentle turn.
@@ -127,9 +127,9 @@ def path_credit(poses: list[list[list[float]]], track: CameraTrack, span: Span, 
     value = ramp(turn_error, worst, worst / 5)
 
     move = track.net(span)
-    travelled = math.hypot(*(move[axis] * _SALIENCE[axis] for axis in ("forward", "sideways", "rise")))
+    travelled = math.hypot(*(move[axis] * SALIENCE[axis] for axis in ("forward", "sideways", "rise")))
     if extent := float(np.linalg.norm(asked_places)):
-        travel_error = float(np.linalg.norm(positions * _scale(positions, asked_places) - asked_places)) / extent
+        travel_error = float(np.linalg.norm(positions * scale_between(positions, asked_places) - asked_places)) / extent
         value *= ramp(travel_error, params.path_travel_error, params.path_travel_error / 3)
         value *= ramp(travelled, params.least_move, params.full_move)
     else:
@@ -144,7 +144,7 @@ def path_credit(poses: list[list[list[float]]], track: CameraTrack, span: Span, 
     return Credit(value, "off_path", account, {"rotation_error": turn_error, "translation_error": travel_error})
 
 
-def _scale(measured: Array, asked: Array) -> float:
+def scale_between(measured: Array, asked: Array) -> float:
     return max(0.0, float((measured * asked).sum() / ((measured**2).sum() + 1e-12)))
 
 
@@ -155,8 +155,7 @@ def best_constant_credit(route: tuple[Keys, ...], orbit: bool, params: Trajector
     used |= {("sideways", -sign) for axis, sign in used if axis == "yaw" and orbit}
     levels = [[0, *(sign * size for name, sign in used if name == axis for size in (0.3, 1))] for axis in AXES]
     moves = (
-        {axis: level / _SALIENCE.get(axis, 1) for axis, level in zip(AXES, mix, strict=True)}
-        for mix in product(*levels)
+        {axis: level / SALIENCE.get(axis, 1) for axis, level in zip(AXES, mix, strict=True)} for mix in product(*levels)
     )
     shares = {keys: route.count(keys) / len(route) for keys in set(route)}
     return max(

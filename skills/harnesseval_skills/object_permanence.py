@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -73,11 +74,11 @@ class ObjectPermanence(Skill[PermanenceParams]):
             text = f"If the {listing(names)} can no longer be seen, is that because of covering or leaving the frame?"
             questions.append(Question(id="named", text=text, about={"names": names}))
         text = f"Whenever {listing(case.anchors, 'a thing')} comes out from behind something, is it the same as before?"
-        return [*questions, Question(id="unhidden", text=text, weight=0.5, needs_judge=True)]
+        return [*questions, Question(id="unhidden", text=text, weight=0.5, needs_judge=True, fault="changed_identity")]
 
     def things(self, question: Question, ctx: Context) -> Answer:
         if len(ctx.clip) < 3:
-            return Abstention("It takes three frames to see that a thing has gone for good.")
+            return Abstention("It takes three frames to see that a thing has gone for good.", "too_short")
         found = ctx.call(find_pops, self.params.faint)
         incidents = [self._incident(pop) for pop in self._unasked(found.pops, ctx)]
         all_clear = "No patch of the picture changes all at once and for good: motion explains what comes and goes."
@@ -130,7 +131,10 @@ class ObjectPermanence(Skill[PermanenceParams]):
         lost = [name for name, track in tracks.items() if track.lost_at is not None]
         lost.sort(key=lambda name: tracks[name].left + tracks[name].covered)
         if lost := lost[: self.params.rechecks * (2 if ctx.closer else 1)]:
-            answers = [self._weigh(name, located[name], tracks[name], ctx) for name in lost]
+            answers = [
+                [replace(finding, subject=name) for finding in self._weigh(name, located[name], tracks[name], ctx)]
+                for name in lost
+            ]
             return min(answers, key=lambda rivals: max(rivals, key=lambda finding: finding.confidence).value)
         reasoning = f"The flow follows the {listing(tracks)} to the last frame."
         if not tracks:

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from harness_agent.skill import (
     Skill,
     core_for,
     for_judge,
+    over_time,
     ramp,
 )
 from harness_agent.tools.align import align_initial_image
@@ -55,20 +56,23 @@ class OffscreenEvolution(Skill[OffscreenParams]):
         return core_for(case, "A process should go on while the camera looks away.", Family.OFFSCREEN)
 
     def decompose(self, case: Case) -> list[Question]:
-        spec = case.expected.offscreen_evolution_spec
-        process = (spec and spec.target_process) or case.expected.target_entity or "process"
+        process = _process(case)
         return [
             Question(id="gone", text=f"Is the {process} seen, and does it then leave the view?", gate=True),
             Question(id="back", text=f"Does the {process} come back into view, in the same place?", gate=True),
             Question(id="advanced", text=f"Has the {process} moved on from the state in which it was last seen?"),
             Question(id="not_reset", text=f"Is the {process} in a new state, not an earlier one played again?"),
             for_judge(
-                "same_process", f"Is the {process} at the end the one seen at the start?", "identity_swap", "back"
+                "same_process", f"Is the {process} at the end the one seen at the start?", "changed_identity", "back"
             ),
             for_judge(
                 "plausible", f"Has the {process} advanced plausibly for the time gone by?", "frozen_process", "advanced"
             ),
         ]
+
+    def answer(self, question: Question, ctx: Context) -> Answer:
+        found = super().answer(question, ctx)
+        return replace(found, subject=_process(ctx.case)) if isinstance(found, Finding) else found
 
     def gone(self, question: Question, ctx: Context) -> Answer:
         if not (story := self._story(ctx)):
@@ -80,7 +84,11 @@ class OffscreenEvolution(Skill[OffscreenParams]):
         ]
         value = ramp(seen.share[least], self.params.in_view, self.params.out_of_view)
         reasoning = f"At {seen.times[least]:.1f} s, {seen.share[least]:.0%} of the process's region is in the frame."
-        return Finding(value, seen.confidence, reasoning, frames, "never_left", (seen.times[0], seen.times[least]))
+        span, plot = (
+            (seen.times[0], seen.times[least]),
+            over_time("The process in view", "share", seen.times, seen.share),
+        )
+        return Finding(value, seen.confidence, reasoning, frames, "never_left", span, plots=[plot])
 
     def back(self, question: Question, ctx: Context) -> Answer:
         if not (story := self._story(ctx)):
@@ -194,6 +202,11 @@ class OffscreenEvolution(Skill[OffscreenParams]):
         touching = highs[0] < lows[2] and highs[1] < lows[3]
         local = (highs[2] - lows[0]) * (highs[3] - lows[1]) < 0.25
         return (lows[0], lows[1], highs[2], highs[3]) if touching and local else early
+
+
+def _process(case: Case) -> str:
+    spec = case.expected.offscreen_evolution_spec
+    return (spec and spec.target_process) or case.expected.target_entity or "process"
 
 
 def _thin(indices: list[int], count: int) -> tuple[int, ...]:

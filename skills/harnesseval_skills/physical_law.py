@@ -1,28 +1,36 @@
 """Does the motion have the shape that the case's law demands?"""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import Field
 
-from harness_agent.arrays import Array, for_plot
+from harness_agent.arrays import Array
 from harness_agent.skill import (
     Abstention,
+    Answer,
     Case,
     Context,
     Family,
     Finding,
     Params,
+    Plot,
     Question,
     Routing,
     Sighting,
     Skill,
     core_for,
+    for_judge,
     ramp,
+    series,
+    time_plot,
 )
 from harness_agent.tools.bodies import Bodies, moving_bodies, obstacle_at
 from harnesseval_skills.law_fits import RULES, Fit, Paths, Rule, TraitName
 
 _RATE_CYCLES = (3, 4, 5, 15)
 """Frames after which the pattern repeats, when converting between 8, 16, 24, 30 and 60 a second."""
+_NO_BODY = Abstention("No body moves.", "no_motion")
 
 
 class LawParams(Params):
@@ -69,7 +77,7 @@ class PhysicalLaw(Skill[LawParams]):
 
     def decompose(self, case: Case) -> list[Question]:
         if not case.law:
-            return [Question(id="lawful", text="Does the motion obey the physics of its set-up?", needs_judge=True)]
+            return [for_judge("lawful", "Does the motion obey the physics of its set-up?", "broken_law")]
         rule = RULES[case.law]
         bodies = "Do two bodies" if rule.bodies == 2 else f"Does the {case.expected.target_entity or 'body'}"
         halts = Question(id="halts_for_a_reason", text="If the motion stops dead, does something stop it?", gate=True)
@@ -79,6 +87,11 @@ class PhysicalLaw(Skill[LawParams]):
             *([halts] if rule.lands else []),
             Question(id="shape", text=f"Is the motion {rule.shape}?"),
         ]
+
+    def answer(self, question: Question, ctx: Context) -> Answer:
+        found = super().answer(question, ctx)
+        subject = ctx.case.expected.target_entity or "tracked body"
+        return replace(found, subject=subject) if isinstance(found, Finding) else found
 
     def moves(self, question: Question, ctx: Context) -> Finding:
         tracks = _tracks(ctx)
@@ -90,14 +103,14 @@ class PhysicalLaw(Skill[LawParams]):
             if tracks.bodies
             else "No body moves, so no law is put to the test.",
             [_sighting(ctx, tracks, sample, note) for sample, note in ((0, "The start."), (-1, "The end."))],
-            fault="never_moves",
+            fault="ignored_action",
             span=(0, ctx.clip.duration),
             metrics={"travel": travel},
         )
 
     def stays_in_sight(self, question: Question, ctx: Context) -> Finding | Abstention:
         if not (tracks := _tracks(ctx)).bodies:
-            return Abstention("No body moves.")
+            return _NO_BODY
         missing = np.zeros(len(tracks.times), bool)
         for body in tracks.bodies:
             # Where it was last seen, or else first: within its width and a step of the edge, it has left the picture.
@@ -111,7 +124,7 @@ class PhysicalLaw(Skill[LawParams]):
             tracks.confidence,
             f"Every body is accounted for in {share:.0%} of the frames.",
             [_sighting(ctx, tracks, first, "A body is missing." if missing.any() else "The bodies.")],
-            fault="body_lost",
+            fault="vanished_object",
             span=(tracks.times[first], ctx.clip.duration),
             metrics={"seen_share": share},
         )
@@ -119,7 +132,7 @@ class PhysicalLaw(Skill[LawParams]):
     def halts_for_a_reason(self, question: Question, ctx: Context) -> Finding | Abstention:
         """A flight frozen in the air has the same path as one that lands, so look for what it landed on."""
         if not (tracks := _tracks(ctx)).bodies:
-            return Abstention("No body moves.")
+            return _NO_BODY
         halt, number = max((_halt(body.places), number) for number, body in enumerate(tracks.bodies))
         body, time, limits = tracks.bodies[number], tracks.times[halt], self.params
         velocities = np.nan_to_num(np.diff(body.places, axis=0) / np.diff(tracks.times)[:, None])
@@ -134,48 +147,45 @@ class PhysicalLaw(Skill[LawParams]):
             value = max(ramp(share, 0, limits.obstacle_share), limits.flawed_credit)
             reasoning = f"The motion stops dead at {time:.1f} s, where {share:.0%} of the backdrop ahead is different."
         frames = [_sighting(ctx, tracks, halt, "Where the motion ends.")]
-        return Finding(value, tracks.confidence, reasoning, frames, "halts_in_the_open", (time, ctx.clip.duration))
+        return Finding(value, tracks.confidence, reasoning, frames, "broken_law", (time, ctx.clip.duration))
 
     def shape(self, question: Question, ctx: Context) -> Finding | Abstention:
         tracks, rule, limits = _tracks(ctx), _rule(ctx.case), self.params
         if not tracks.bodies:
-            return Abstention("No body moves.")
+            return _NO_BODY
         if len(tracks.bodies) < rule.bodies:
             frames = [_sighting(ctx, tracks, -1, "The one body that moves.")]
             reasoning = "Only one body moves, and the law needs two."
             return Finding(
-                limits.flawed_credit, tracks.confidence, reasoning, frames, "one_body", (0, tracks.times[-1])
+                limits.flawed_credit, tracks.confidence, reasoning, frames, "broken_law", (0, tracks.times[-1])
             )
         paths = _paths(ctx, tracks)
         if len(paths.times) < limits.least_samples:
-            return Abstention(f"The motion is seen in only {len(paths.times)} frames, which any law would fit.")
+            return Abstention(
+                f"The motion is seen in only {len(paths.times)} frames, which any law would fit.", "too_short"
+            )
         fit = rule.fit(paths)
         errors = self._errors(fit, ctx)
         residual = self._residual(fit, errors)
         marks = np.log([limits.exact_residual, limits.broken_residual, limits.unrelated_residual])
         value = float(np.interp(np.log(max(residual, limits.exact_residual)), marks, (1, limits.broken_credit, 0)))
-        reasoning, fault = f"Fitted as {rule.shape}, the path is off by {residual:.1%} of its range.", "unlawful_motion"
+        reasoning = f"Fitted as {rule.shape}, the path is off by {residual:.1%} of its range."
         for trait in fit.traits:
             least = limits.least_traits.get(trait.name, 0)
             if trait.measured < least:
                 credit = max(ramp(trait.measured, (1 - limits.trait_margin) * least, least), limits.flawed_credit)
                 value, reasoning = min(value, credit), f"{reasoning} Against the law, {trait.text}."
-        times, plotted = fit.times * ctx.clip.duration, for_plot(fit.times)
+        times = fit.times * ctx.clip.duration
         worst = int(np.abs(tracks.times - times[errors.argmax()]).argmin())
         return Finding(
             value,
             tracks.confidence,
             reasoning,
             [_sighting(ctx, tracks, worst, "Furthest from where the law puts it.")],
-            fault=fault,
+            fault="broken_law",
             span=(times[0], times[-1]),
-            metrics={
-                "residual": residual,
-                "traits": {trait.name: trait.measured for trait in fit.traits},
-                "times": times[plotted],
-                "measured": fit.measured[plotted],
-                "fitted": fit.curve.at(fit.times[plotted]),
-            },
+            metrics={"residual": residual, "traits": {trait.name: trait.measured for trait in fit.traits}},
+            plots=_plots(fit, rule, times),
         )
 
     def _errors(self, fit: Fit, ctx: Context) -> Array:
@@ -228,6 +238,20 @@ def _paths(ctx: Context, tracks: Bodies) -> Paths:
         1 / (1 + (mismatch / 0.15) ** 2),
         max(max(body.size) for body in tracks.bodies) / diagonal,
     )
+
+
+def _plots(fit: Fit, rule: Rule, times: Array) -> list[Plot]:
+    """One for each coordinate that the law lets change, with every body's track against its fitted curve."""
+    plots, fitted = [], fit.curve.at(fit.times)
+    for axis, coordinate in enumerate(rule.coordinates):
+        # The picture's y points down, and a plot's up.
+        scale, origin, lines = -100 if coordinate == "Height" else 100, fit.measured[0, axis], []
+        for body, column in enumerate(range(axis, 2 * rule.bodies, 2), 1):
+            name = f"body {body}, " * (rule.bodies > 1)
+            lines.append(series(f"{name}tracked", times, scale * (fit.measured[:, column] - origin), "points"))
+            lines.append(series(f"{name}by the law", times, scale * (fitted[:, column] - origin), "expected"))
+        plots.append(time_plot(f"{coordinate}, against the law", "% of the frame's diagonal", *lines))
+    return plots
 
 
 def _halt(places: Array) -> int:

@@ -5,7 +5,6 @@ import re
 import numpy as np
 from pydantic import Field
 
-from harness_agent.arrays import for_plot
 from harness_agent.skill import (
     Abstention,
     Answer,
@@ -16,7 +15,9 @@ from harness_agent.skill import (
     Question,
     Sighting,
     Skill,
+    for_judge,
     listing,
+    over_time,
     ramp,
 )
 from harness_agent.tools.leaps import Leap, find_leaps
@@ -27,7 +28,7 @@ _SOFT = re.compile(
     r"\b(flag|banner|cloth|curtain|sail|rope|jelly|hair|water|wave|ripple|liquid|wind|airflow)s?\b",
     re.IGNORECASE,
 )
-_TOO_SHORT = Abstention("It takes three frames to compare one motion with the next.")
+_TOO_SHORT = Abstention("It takes three frames to compare one motion with the next.", "too_short")
 
 
 class PlausibilityParams(Params):
@@ -61,10 +62,8 @@ class PhysicalPlausibility(Skill[PlausibilityParams]):
             Question(id="scene", text=f"Do {solid} hold together as one rigid scene while the view moves?"),
             Question(id="surfaces", text=f"Does nothing solid wobble{aside}?", about={"soft": bool(soft)}),
             Question(id="leaps", text=f"Whenever {mover} changes place, does it travel there?"),
-            Question(id="causes", text=f"Whenever {mover} speeds up or turns, is there a cause?", needs_judge=True),
-            Question(
-                id="contact", text="Is everything supported, and does nothing pass through another?", needs_judge=True
-            ),
+            for_judge("causes", f"Whenever {mover} speeds up or turns, is there a cause?", "broken_law"),
+            for_judge("contact", "Is everything supported, and does nothing pass through another?", "broken_law"),
         ]
 
     def scene(self, question: Question, ctx: Context) -> Answer:
@@ -81,9 +80,8 @@ class PhysicalPlausibility(Skill[PlausibilityParams]):
             f"and most, by {strain.errors.max():.2%}, from {start:.1f} s to {end:.1f} s."
         )
         frames = [Sighting(ctx.clip.index_at(time), "An end of the least rigid stretch.") for time in (start, end)]
-        every = for_plot(values)
-        metrics = {"times": strain.spans[every, 0], "strain": strain.errors[every]}
-        return Finding(values.mean(), confidence, reasoning, frames, "non_rigid_scene", (start, end), metrics)
+        plot = over_time("Straying from a rigid scene", "diagonals a second", strain.spans.mean(axis=1), strain.errors)
+        return Finding(values.mean(), confidence, reasoning, frames, "non_rigid_scene", (start, end), plots=[plot])
 
     def surfaces(self, question: Question, ctx: Context) -> Answer:
         params = self.params

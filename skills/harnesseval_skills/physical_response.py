@@ -17,7 +17,7 @@ from harness_agent.skill import (
     ramp,
 )
 from harness_agent.tools.change import boxes_of, head_start, scene_change
-from harnesseval_skills.fixed_camera import FixedCameraParams, FixedCameraSkill, target_name
+from harnesseval_skills.fixed_camera import FixedCameraParams, FixedCameraSkill, change_plot, target_name
 
 
 class ResponseParams(FixedCameraParams):
@@ -43,15 +43,17 @@ class PhysicalResponse(FixedCameraSkill[ResponseParams]):
             Question(id="in_order", text="Does the response start from the state in the initial image?"),
             Question(id="gradual", text=f"Does {target} pass through the states in between?"),
             *self.set_up_questions(case),
-            for_judge("set_up", "Is the apparatus whole and recognisable throughout?", "broken_set_up", "anchors"),
+            for_judge("set_up", "Is the apparatus whole and recognisable throughout?", "changed_scene", "anchors"),
             for_judge(
                 "intervention", f"Is this carried out: {case.action.text or outcome}", "ignored_action", "responds"
             ),
             for_judge(
                 "outcome", f"Is the response what physics expects of: {outcome}", "wrong_outcome", "responds", gate=True
             ),
-            for_judge("size", f"Is the response about as large as {condition} would make it?", "wrong_size"),
-            for_judge("caused", "Does the response follow its cause, and never come first?", "wrong_order", "in_order"),
+            for_judge("size", f"Is the response about as large as {condition} would make it?", "wrong_outcome"),
+            for_judge(
+                "caused", "Does the response follow its cause, and never come first?", "effect_before_cause", "in_order"
+            ),
         ]
         if case.expected.target_box or case.expected.target_entity:
             questions.insert(1, Question(id="at_target", text=f"Is it {target} that responds?", gate=True))
@@ -71,9 +73,11 @@ class PhysicalResponse(FixedCameraSkill[ResponseParams]):
                 Sighting(0, "Before the intervention."),
                 Sighting(change.indices[peak], "The response at its height.", boxes_of(change.main_event)),
             ],
-            fault="no_response",
+            fault="ignored_action",
             span=(began, ctx.clip.duration),
-            metrics={"response_size": size, **change.series()},
+            metrics={"response_size": size},
+            subject=ctx.case.expected.target_entity,
+            plots=[change_plot(change)],
         )
 
     def at_target(self, question: Question, ctx: Context) -> Finding:
@@ -87,7 +91,7 @@ class PhysicalResponse(FixedCameraSkill[ResponseParams]):
             f"The detector doesn't locate {target_name(ctx.case)}, so this checks only that the response is local: "
             f"it sweeps {change.main_event.mean():.0%} of the picture.",
             [Sighting(change.indices[peak], "The response.", boxes_of(change.main_event))],
-            fault="scattered_change",
+            fault="changed_scene",
             span=(change.onset(change.swept), ctx.clip.duration),
         )
 

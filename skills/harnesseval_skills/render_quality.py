@@ -5,12 +5,31 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.arrays import Array
-from harness_agent.skill import Answer, Case, Context, Finding, Params, Question, Sighting, Skill, listing
+from harness_agent.skill import (
+    Answer,
+    Case,
+    Context,
+    Finding,
+    Params,
+    Question,
+    Sighting,
+    Skill,
+    for_judge,
+    listing,
+    over_time,
+)
 from harness_agent.tools.likeness import initial_likeness
 from harness_agent.tools.picture import PictureQuality, picture_quality
 from harness_agent.tools.rhythm import frame_light
-from harnesseval_skills.inspection import TOO_SHORT, plotted, tolerated
+from harnesseval_skills.inspection import TOO_SHORT, tolerated
 from harnesseval_skills.trend import blur_onset, burden, episode, onset
+
+_PLOTS = {
+    "noise": ("Grain", "grey levels"),
+    "blocking": ("Height of the seams", "grey levels"),
+    "bad_exposure": ("Added pure black and white", "share of the frame"),
+    "melted_structure": ("Structure lost", "share of the opening structure"),
+}
 
 
 class RenderParams(Params):
@@ -43,7 +62,7 @@ class RenderQuality(Skill[RenderParams]):
             Question(id="exposure", text="Does the picture keep its shadows and highlights?"),
             Question(id="flicker", text="Is the light steady from frame to frame?"),
             Question(id="structure", text=f"Does the structure of {scene} last, or melt into plain patches?"),
-            Question(id="forms", text="Are hands, faces, lettering and machinery well formed?", needs_judge=True),
+            for_judge("forms", "Are hands, faces, lettering and machinery well formed?", "malformed_detail"),
         ]
 
     def detail(self, question: Question, ctx: Context) -> Answer:
@@ -77,7 +96,7 @@ class RenderQuality(Skill[RenderParams]):
             frames=[Sighting(0, "The start."), Sighting(picture.indices[worst], "The softest frame.")],
             fault="growing_blur",
             span=(began, ctx.clip.duration),
-            metrics=plotted(picture.times, edge_width=picture.edge_width),
+            plots=[over_time("Width of the strongest edges", "frame diagonals", picture.times, picture.edge_width)],
         )
 
     def noise(self, question: Question, ctx: Context) -> Answer:
@@ -116,7 +135,7 @@ class RenderQuality(Skill[RenderParams]):
             frames=[Sighting(worst, "The widest swing."), Sighting(worst - 1 if worst else 1, "The frame next to it.")],
             fault="flicker",
             span=(start, end),
-            metrics=plotted(times, swing=light.swing),
+            plots=[over_time("Swing of the light", "share of the brightness", times, light.swing)],
         )
 
 
@@ -134,7 +153,7 @@ def _blemish(
         frames=[Sighting(picture.indices[worst], "The worst frame.")],
         fault=fault,
         span=(0.0 if from_the_start else onset(times, series), times[-1]),
-        metrics=plotted(times, **{fault: series}),
+        plots=[over_time(*_PLOTS[fault], times, series)] if series.any() else [],
     )
 
 

@@ -10,6 +10,7 @@ from harness_agent.skill import (
     Context,
     Family,
     Finding,
+    Plot,
     Question,
     Routing,
     Sighting,
@@ -17,7 +18,7 @@ from harness_agent.skill import (
     core_for,
     ramp,
 )
-from harness_agent.tools.camera import AXES, CameraTrack, camera_track
+from harness_agent.tools.camera import CameraTrack, camera_track
 from harnesseval_skills.commands import Keys, bindings, read_route
 from harnesseval_skills.obedience import (
     Credit,
@@ -28,6 +29,7 @@ from harnesseval_skills.obedience import (
     key_credit,
     path_credit,
 )
+from harnesseval_skills.route_plots import chunk_plot, path_plots, route_plots
 
 _MOST_CHUNKS_TO_REORDER = 64
 """Trying every chunk against every command grows as their square, and a long route isn't matched by chance."""
@@ -45,7 +47,9 @@ class ViewpointTrajectory(Skill[TrajectoryParams]):
     def decompose(self, case: Case) -> list[Question]:
         route = read_route(case)
         questions = [
-            Question(id=f"chunk:{name}", text=text, needs_judge=keys is None, about={"chunk": number})
+            Question(
+                id=f"chunk:{name}", text=text, needs_judge=keys is None, fault="wrong_move", about={"chunk": number}
+            )
             for number, (keys, (name, text)) in enumerate(zip(route, _chunk_questions(case), strict=True))
         ]
         known = [keys for keys in bindings(route)[0] if keys is not None]
@@ -57,16 +61,23 @@ class ViewpointTrajectory(Skill[TrajectoryParams]):
             )
             if len(known) <= _MOST_CHUNKS_TO_REORDER:
                 questions.append(Question(id="order", text="Do the moves come in the commanded order?", gate=True))
+        else:  # With no question about the whole route, its first chunk shows it.
+            next(question for question in questions if not question.needs_judge).about["shows_route"] = True
         return questions
 
     def chunk(self, question: Question, ctx: Context) -> Answer:
         track, number = ctx.call(camera_track), question.about["chunk"]
         span = ctx.chunks[number]
-        if not len(windows := track.within(span)):
-            return Abstention("The clip is too short for this chunk to have two different frames.")
+        if not len(track.within(span)):
+            return Abstention("The clip is too short for this chunk to have two different frames.", "too_short")
         route = self._route(ctx, track, number)
         credit = self._credit(ctx, track, route, number, number)
-        path = {axis: track.moves[windows, column].cumsum() for column, axis in enumerate(AXES)}
+        if ctx.case.chunks and len(poses := ctx.case.chunks[number].camera_poses) > 1:
+            plots = path_plots(poses, track, span)
+        else:
+            plots = [chunk_plot(route[number], track, span, self.params)]
+        if question.about.get("shows_route"):
+            plots += self._route_plots(ctx, track)
         return Finding(
             credit.value,
             track.support_in(span),
@@ -77,8 +88,9 @@ class ViewpointTrajectory(Skill[TrajectoryParams]):
             ],
             credit.fault,
             (goes_wrong_at(route[number], track, span, self.params), span[1]),
-            credit.metrics | {"times": track.times[windows + 1], "path": path},
+            credit.metrics,
             "camera track",
+            plots=plots,
         )
 
     def moves(self, question: Question, ctx: Context) -> Finding:
@@ -95,7 +107,10 @@ class ViewpointTrajectory(Skill[TrajectoryParams]):
         earned = self._mean_credit(ctx, track, route)
         constant = best_constant_credit(tuple(route.values()), ctx.case.third_person, self.params)
         reasoning = f"The chunks earn {earned:.2f} on average; the best constant motion would earn {constant:.2f}."
-        return _about_route(ctx, track, ramp(earned, constant, 1 + 1e-9), reasoning, "ignored_action")
+        moving = float(track.displacement(0).max()) > self.params.full_move
+        fault = "poor_steering" if moving else "ignored_action"
+        finding = _about_route(ctx, track, ramp(earned, constant, 1 + 1e-9), reasoning, fault)
+        return replace(finding, plots=self._route_plots(ctx, track))
 
     def order(self, question: Question, ctx: Context) -> Finding:
         from scipy.optimize import linear_sum_assignment
@@ -111,6 +126,11 @@ class ViewpointTrajectory(Skill[TrajectoryParams]):
             f"In the commanded order the chunks earn {given:.2f}; in the order that suits them best, {best:.2f}."
         )
         return _about_route(ctx, track, value, reasoning, "wrong_order" if best > given else "ignored_action")
+
+    def _route_plots(self, ctx: Context, track: CameraTrack) -> list[Plot]:
+        if not len(track.moves) or any(len(chunk.camera_poses) > 1 for chunk in ctx.case.chunks):
+            return []
+        return route_plots(self._route(ctx, track), track, ctx.chunks, ctx.case.third_person)
 
     def _route(self, ctx: Context, track: CameraTrack, only: int | None = None) -> dict[int, Keys]:
         """The commands by chunk. Where the model may choose which way to look away, the way that it chose."""
