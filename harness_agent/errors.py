@@ -29,6 +29,10 @@ class JudgeUnreachable(JudgeError, InputError):
     """The judge's key, URL or name is wrong. At the start, this stops the run."""
 
 
+class WorkerLost(HarnessError):
+    """A worker died under a job, which is given to another."""
+
+
 class BudgetSpent(HarnessError):
     """The run stops, and keeps what it has."""
 

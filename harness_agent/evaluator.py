@@ -1,6 +1,6 @@
 """Scoring one rollout, from its file to its Evidence Tree."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,36 +11,23 @@ from harness_agent import graph
 from harness_agent.arrays import Image, Span
 from harness_agent.case import Case
 from harness_agent.clip import Clip
-from harness_agent.errors import HarnessError, InputError, RolloutError, describe
-from harness_agent.evidence import EvidenceTree, Hashes, Root, VideoFacts
-from harness_agent.files import digest, digest_files
+from harness_agent.errors import InputError, RolloutError, describe
+from harness_agent.evidence import Command, EvidenceTree, Hashes, QuestionNode, Root, Task, VideoFacts
+from harness_agent.exam import JUDGE, Exam, exam_of
 from harness_agent.judge.client import Judge
-from harness_agent.planning import CasePlan, as_read
-from harness_agent.registry import load_skills, source_digest, version_of
+from harness_agent.planning import CasePlan
+from harness_agent.playback import playable
+from harness_agent.registry import load_skills
 from harness_agent.rollouts import Rollout
 from harness_agent.run_plan import RunPlan
 from harness_agent.scoring import score_root
+from harness_agent.store import Place, Scored
 from harness_agent.tools.models import Models
 from harness_agent.tools.workbench import Workbench
 from harness_agent.video import read_frames, read_image, read_video
 
-
-@dataclass(frozen=True)
-class Exam:
-    """What every model's rollout of a case is put through."""
-
-    case: Case
-    case_plan: CasePlan
-    initial_image: Path | None
-    skill_versions: dict[str, str]
-    digest: str
-
-
-@dataclass(frozen=True)
-class Scored:
-    tree: EvidenceTree
-    images: dict[str, bytes]
-    """The JPEG of each frame that the tree cites, by its `image` path."""
+_SHOWN_SIDE = 640
+"""Of the copy of the initial image that is kept with each tree."""
 
 
 class Evaluator:
@@ -52,73 +39,101 @@ class Evaluator:
 
     def set_exam(self, case: Case, initial_image: Path | None = None, given: CasePlan | None = None) -> Exam:
         shown = initial_image_of(case, initial_image) if self.judge and initial_image else None
-        case_plan = graph.plan_case(self._setting(case), given, shown)
-        versions = {choice.skill_id: version_of(self.skills[choice.skill_id]) for choice in case_plan.selected_skills}
-        image = initial_image and digest_files([initial_image])
-        contents = [case_plan, image, self.plan.digest, versions, source_digest("harness_agent")]
-        return Exam(as_read(case, case_plan.reading), case_plan, initial_image, versions, digest(contents))
+        return exam_of(case, graph.plan_case(self._setting(case), given, shown), initial_image, self.plan, self.skills)
 
-    def hashes(self, exam: Exam, rollout: Rollout) -> Hashes:
-        try:
-            video = rollout.digest()
-            timing = [rollout.metadata().concat.last_frames, rollout.path.is_dir() and rollout.frame_rate()]
-        except (HarnessError, OSError):  # `score` meets the same error, and reports it.
-            video, timing = "", []
-        case = exam.case_plan.case_hash or ""
-        return Hashes(video=video, case=case, plan=self.plan.digest, exam=exam.digest, rollout=digest([video, timing]))
-
-    def score(self, exam: Exam, rollout: Rollout) -> Scored:
-        hashes = self.hashes(exam, rollout)
+    def score(
+        self, exam: Exam, rollout: Rollout, hashes: Hashes | None = None, earlier: Scored | None = None
+    ) -> Scored:
+        """`earlier` is of the same video and case. Those of its answers that still hold are not worked out again."""
+        hashes, place = hashes or exam.hashes(rollout), exam.place(rollout)
+        held = _still_holding(earlier.tree, exam) if earlier else set()
+        skills = earlier.tree.root.skills if earlier else []
+        known = {question.id: question for skill in skills if skill.id in held for question in skill.questions}
+        if earlier and held == exam.skill_keys.keys() and (JUDGE in held or earlier.tree.root.basis == "measured"):
+            root = graph.tally(self._setting(exam.case), exam.case_plan, known)
+            video = earlier.tree.video.model_copy(update={"path": rollout.name})
+            tree = self.tree(exam, place, hashes, video, root, earlier.tree.model_versions)
+            return _filed(tree, place, earlier.files)
         try:
             clip, clock = decode(rollout)
             chunks = chunk_spans(clip, len(exam.case.chunks), rollout.metadata().concat.last_frames)
             initial = read_image(exam.initial_image) if exam.initial_image else None
         except (RolloutError, InputError, OSError) as error:
             return self.failed(exam, rollout, describe(error))
-        root = self.examine(exam, clip, initial, chunks)
-        width, height = clip.native_size
-        facts = VideoFacts(
-            path=rollout.name,
-            width=width,
-            height=height,
-            frames=len(clip),
-            duration=round(clip.duration, 3),
-            clock=clock,
-            chunks=np.round(chunks, 3).tolist(),
-        )
-        tree = self._tree(exam, rollout, hashes, facts, root)
-        return Scored(tree, {leaf.image: _jpeg(clip.frames[leaf.index]) for leaf in tree.frames()})
+        root = self.examine(exam, clip, initial, chunks, known)
+        used = {tool for skill_id in held for tool in exam.skill_tools.get(skill_id, ())}
+        versions = {
+            tool: name for tool, name in (earlier.tree.model_versions if earlier else {}).items() if tool in used
+        }
+        video = facts_of(clip, rollout.name, clock, chunks)
+        tree = self.tree(exam, place, hashes, video, root, versions | self.models.versions)
+        suffix, playback = playable(rollout, clip)
+        tree.video.playback = f"video{suffix}"
+        files = {Path(leaf.image).name: _jpeg(clip.frames[leaf.index]) for leaf in tree.frames()}
+        shown = {} if initial is None else {"initial.jpg": _jpeg(initial)}
+        return _filed(tree, place, files | shown | {tree.video.playback: playback})
 
-    def examine(self, exam: Exam, clip: Clip, initial: Image | None = None, chunks: list[Span] | None = None) -> Root:
+    def examine(
+        self,
+        exam: Exam,
+        clip: Clip,
+        initial: Image | None = None,
+        chunks: list[Span] | None = None,
+        known: Mapping[str, QuestionNode] = {},
+    ) -> Root:
         self.models.versions.clear()
         chunks = chunks or chunk_spans(clip, len(exam.case.chunks))
         bench = Workbench(clip, clip.details[0] if initial is None else initial, chunks, self.models)
-        return graph.examine(self._setting(exam.case), exam.case_plan, bench)
+        return graph.examine(self._setting(exam.case), exam.case_plan, bench, known)
 
     def _setting(self, case: Case) -> graph.Setting:
         return graph.Setting(case, self.plan, self.skills, self.judge)
 
     def failed(self, exam: Exam, rollout: Rollout, error: str) -> Scored:
-        self.models.versions.clear()
         root = Root(id="final", reasoning=error, confidence=0, has_action=exam.case.has_action, error=error, skills=[])
-        facts = VideoFacts(path=rollout.name)
-        return Scored(self._tree(exam, rollout, self.hashes(exam, rollout), facts, score_root(root, {})), {})
+        video = VideoFacts(path=rollout.name)
+        return Scored(self.tree(exam, exam.place(rollout), exam.hashes(rollout), video, score_root(root, {}), {}), {})
 
-    def _tree(self, exam: Exam, rollout: Rollout, hashes: Hashes, video: VideoFacts, root: Root) -> EvidenceTree:
+    def tree(
+        self, exam: Exam, place: Place, hashes: Hashes, video: VideoFacts, root: Root, models: dict[str, str]
+    ) -> EvidenceTree:
         judged = {"judge": self.plan.judge.identity} if self.plan.judge else {}
+        commands = [
+            Command(chunk_id=chunk.chunk_id, keys=[*chunk.keys], text=chunk.words) for chunk in exam.case.chunks
+        ]
         return EvidenceTree(
-            case_id=exam.case.case_id,
-            model_id=rollout.model_id,
-            family=exam.case.family,
+            **place._asdict(),
+            task=Task(action=exam.case.action.text, commands=commands),
             plan=self.plan.name,
             hashes=hashes,
             skill_versions=exam.skill_versions,
-            model_versions=dict(sorted(self.models.versions.items())) | judged,
+            model_versions={tool: models[tool] for tool in sorted(models) if tool != "judge"} | judged,
             verifier=self.plan.verifier,
             video=video,
             skipped_skills={skill.skill_id: skill.reason for skill in exam.case_plan.skipped_skills},
             root=root.model_copy(update={"basis": "judged" if judged else "measured"}),
         )
+
+
+def _still_holding(tree: EvidenceTree, exam: Exam) -> set[str]:
+    """The skills whose measured answers in a tree are those that this exam would get, and the judge if its are."""
+    sound = {JUDGE, *(skill.id for skill in tree.root.skills if skill.status != "error")}
+    return {key for key, value in exam.skill_keys.items() if key in sound and tree.hashes.skills.get(key) == value}
+
+
+def _filed(tree: EvidenceTree, place: Place, files: dict[str, bytes]) -> Scored:
+    """Point a tree at the folder that its files will be saved in."""
+    for leaf in tree.frames():
+        leaf.image = f"{place.name}.frames/{Path(leaf.image).name}"
+    tree.task.initial_image = f"{place.name}.frames/initial.jpg" if "initial.jpg" in files else None
+    tree.video.playback = tree.video.playback and f"{place.name}.frames/{Path(tree.video.playback).name}"
+    return Scored(tree, {Path(name).name: files[Path(name).name] for name in tree.files()})
+
+
+def facts_of(clip: Clip, path: str, clock: str, chunks: list[Span]) -> VideoFacts:
+    width, height = clip.native_size
+    times = {"duration": round(clip.duration, 3), "chunks": np.round(chunks, 3).tolist()}
+    return VideoFacts(path=path, width=width, height=height, frames=len(clip), clock=clock, **times)
 
 
 def initial_image_of(case: Case, path: Path) -> Image:
@@ -148,4 +163,6 @@ def decode(rollout: Rollout) -> tuple[Clip, str]:
 
 
 def _jpeg(frame: Image) -> bytes:
+    if (shrink := _SHOWN_SIDE / max(frame.shape)) < 1:
+        frame = cv2.resize(frame, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     return bytes(cv2.imencode(".jpg", frame[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 82])[1])

@@ -187,12 +187,16 @@ class Task(Record):
     initial_image: str | None = Field(default=None, description="Relative to the tree's file")
 
 
+def rollout_name(case_id: str, sample: int) -> str:
+    return case_id if sample == 1 else f"{case_id}@{sample}"
+
+
 class EvidenceTree(Record):
     schema_version: Literal["harnesseval.evidence_tree"] = "harnesseval.evidence_tree"
     format_version: Literal[1] = 1
     case_id: str
     model_id: str
-    sample: int = Field(default=1, ge=1, description="Which of the model's videos of the case")
+    sample: int = Field(default=1, ge=0, description="Which of the model's videos of the case")
     family: Family
     task: Task = Task()
     plan: str
@@ -219,6 +223,10 @@ class EvidenceTree(Record):
 
     def frames(self) -> list[FrameLeaf]:
         return [data["node"] for data in self.graph().nodes.values() if isinstance(data["node"], FrameLeaf)]
+
+    def files(self) -> set[str]:
+        """Every picture and video that it cites, relative to its own file."""
+        return {*(leaf.image for leaf in self.frames()), *filter(None, [self.task.initial_image, self.video.playback])}
 
     def defects(self) -> list[str]:
         """What keeps this from being a well-formed tree."""

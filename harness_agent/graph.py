@@ -1,6 +1,7 @@
 """The main agent, on LangGraph: Plan → Route → Decompose for a case, then skill agents → Verify for a rollout."""
 
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, TypedDict
@@ -17,7 +18,7 @@ from harness_agent.errors import JudgeError, JudgeUnreachable
 from harness_agent.evidence import QuestionNode, Root
 from harness_agent.judge.client import Judge
 from harness_agent.judge.planner import read_with_judge
-from harness_agent.judge.subagent import Asked, answer_together
+from harness_agent.judge.subagent import answer_together
 from harness_agent.planning import Brief, CasePlan, JudgesReading
 from harness_agent.registry import Skills
 from harness_agent.run_plan import RunPlan
@@ -48,6 +49,8 @@ class _Sitting(Setting):
     case_plan: CasePlan
     bench: Workbench
     closer_bench: Workbench
+    known: Mapping[str, QuestionNode]
+    """Stored answers that still hold."""
 
 
 class _CaseState(TypedDict, total=False):
@@ -74,8 +77,8 @@ def plan_case(setting: Setting, given: CasePlan | None, image: Image | None) -> 
     return case_plan
 
 
-def examine(setting: Setting, case_plan: CasePlan, bench: Workbench) -> Root:
-    sitting = _Sitting(**vars(setting), case_plan=case_plan, bench=bench, closer_bench=bench.look_closer())
+def examine(setting: Setting, case_plan: CasePlan, bench: Workbench, known: Mapping[str, QuestionNode]) -> Root:
+    sitting = _Sitting(**vars(setting), case_plan=case_plan, bench=bench, closer_bench=bench.look_closer(), known=known)
     root: Root = _invoke(_rollout_graph(), {"answers": {}}, sitting)["root"]
     return root
 
@@ -134,7 +137,12 @@ def _skill_agent(state: _Task, runtime: Runtime[_Sitting]) -> _RolloutState:
     bench, skill = sitting.closer_bench if earlier else sitting.bench, sitting.skills[state["skill_id"]]
     answers = {}
     for question in state["questions"]:
-        node = agent.ask(state["skill_id"], skill, question, sitting.case, bench)
+        if not question.needs_judge and (node := sitting.known.get(f"{state['skill_id']}/{question.id}")):
+            # It takes the same two steps as when it was fresh, so that the judge is shown the same.
+            findings = [finding for finding in node.findings if finding.closer_look == bool(earlier)]
+            node = node.model_copy(update={"findings": findings})
+        else:
+            node = agent.ask(state["skill_id"], skill, question, sitting.case, bench)
         answers[node.id] = _added_to(earlier[node.id], node) if earlier else node
     return {"answers": answers}
 
@@ -146,31 +154,27 @@ def _added_to(first: QuestionNode, closer: QuestionNode) -> QuestionNode:
 
 def _judge_agent(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
     """It follows the measurements, which choose its frames and may spare it the call."""
-    sitting, answers = runtime.context, state["answers"]
-    if not sitting.judge or not (asked := _for_the_judge(sitting)):
-        return {}
-    nodes = answer_together(sitting.judge, asked, sitting.case, sitting.case_plan, sitting.bench, answers)
-    return {"answers": {node.id: prune(node, sitting.plan.verifier) for node in nodes}}
+    nodes = _consult(runtime.context, state["answers"], closer=False)
+    return {"answers": {node.id: prune(node, runtime.context.plan.verifier) for node in nodes}}
 
 
 def _judge_closer(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
-    sitting, answers = runtime.context, state["answers"]
+    nodes = _consult(runtime.context, state["answers"], closer=True)
+    return {"answers": {node.id: _added_to(state["answers"][node.id], node) for node in nodes}}
+
+
+def _consult(sitting: _Sitting, answers: dict[str, QuestionNode], closer: bool) -> list[QuestionNode]:
     asked = [
-        pair
-        for pair in _for_the_judge(sitting)
-        if needs_closer_look(answers[f"{pair[0]}/{pair[1].id}"], sitting.plan.verifier)
+        (choice.skill_id, question)
+        for choice in sitting.case_plan.selected_skills
+        for question in choice.questions or []
+        if question.needs_judge
+        and (not closer or needs_closer_look(answers[f"{choice.skill_id}/{question.id}"], sitting.plan.verifier))
     ]
     if not sitting.judge or not asked:
-        return {}
-    nodes = answer_together(sitting.judge, asked, sitting.case, sitting.case_plan, sitting.closer_bench, answers)
-    return {"answers": {node.id: _added_to(answers[node.id], node) for node in nodes}}
-
-
-def _for_the_judge(sitting: _Sitting) -> Asked:
-    choices = sitting.case_plan.selected_skills
-    return [
-        (choice.skill_id, question) for choice in choices for question in choice.questions or [] if question.needs_judge
-    ]
+        return []
+    bench = sitting.closer_bench if closer else sitting.bench
+    return answer_together(sitting.judge, asked, sitting.case, sitting.case_plan, bench, answers)
 
 
 def _verify(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
@@ -192,18 +196,22 @@ def _follow_up(state: _RolloutState, runtime: Runtime[_Sitting]) -> list[Send]:
 
 
 def _score(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
-    sitting = runtime.context
+    return {"root": tally(runtime.context, runtime.context.case_plan, state["answers"])}
+
+
+def tally(setting: Setting, case_plan: CasePlan, answers: Mapping[str, QuestionNode]) -> Root:
+    """The scored tree of some verified answers."""
     nodes = [
         agent.skill_node(
             choice,
-            sitting.skills[choice.skill_id],
-            sitting.plan.settings(choice.skill_id).weight,
-            [state["answers"][f"{choice.skill_id}/{question.id}"] for question in choice.questions or []],
+            setting.skills[choice.skill_id],
+            setting.plan.settings(choice.skill_id).weight,
+            [answers[f"{choice.skill_id}/{question.id}"] for question in choice.questions or []],
         )
-        for choice in sitting.case_plan.selected_skills
+        for choice in case_plan.selected_skills
     ]
-    root = Root(id="final", reasoning="Not scored yet.", confidence=0, has_action=sitting.case.has_action, skills=nodes)
-    return {"root": score_root(root, {skill_id: skill.score for skill_id, skill in sitting.skills.items()})}
+    root = Root(id="final", reasoning="Not scored yet.", confidence=0, has_action=setting.case.has_action, skills=nodes)
+    return score_root(root, {skill_id: skill.score for skill_id, skill in setting.skills.items()})
 
 
 @cache

@@ -56,7 +56,7 @@ def _pictures(manifest: Manifest, found: Found) -> Iterator[Image]:
     for case in manifest.cases:
         if path := manifest.initial_image(case):
             yield initial_image_of(case, path)
-        elif rollout := next((own[case.case_id] for own in found.rollouts.values() if case.case_id in own), None):
+        elif rollout := next((own[case.case_id][0] for own in found.rollouts.values() if case.case_id in own), None):
             with suppress(HarnessError, OSError):  # It is reported when it is scored.
                 yield decode(rollout)[0].details[0]
 

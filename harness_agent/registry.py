@@ -1,17 +1,15 @@
 """Finding installed skills through the `harnesseval.skills` entry points."""
 
-import inspect
 import logging
-import sys
 from functools import cache
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any, get_args
 
 from harness_agent.errors import InputError, describe
-from harness_agent.files import digest_files, validate
+from harness_agent.files import validate
 from harness_agent.run_plan import RunPlan
 from harness_agent.skill import Params, Skill
+from harness_agent.sources import source_digest
 
 GROUP = "harnesseval.skills"
 BUILT_IN = "harnesseval_skills."
@@ -63,10 +61,4 @@ def params_of(skill: type[Skill[Any]]) -> type[Params]:
 
 def version_of(skill: Skill[Any]) -> str:
     """The stated version and a hash of the code, so that an edit is never answered from stored results."""
-    return f"{skill.version}+{source_digest(type(skill).__module__.partition('.')[0])}"
-
-
-@cache
-def source_digest(package: str) -> str:
-    path = Path(inspect.getfile(sys.modules[package]))
-    return digest_files(sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path])[:12]
+    return f"{skill.version}+{source_digest(type(skill).__module__)}"

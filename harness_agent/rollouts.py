@@ -47,6 +47,7 @@ class Rollout:
     candidates: tuple[Path, ...]
     """Video files or folders of frames that carry the case's name. More than one is an error."""
     fps: float | None = None
+    sample: int = 1
 
     @property
     def path(self) -> Path:
@@ -86,8 +87,8 @@ class Rollout:
 
 @dataclass(frozen=True)
 class Found:
-    rollouts: dict[str, dict[str, Rollout]]
-    """By model, then by case id."""
+    rollouts: dict[str, dict[str, list[Rollout]]]
+    """By model, then by case id, then in order of sample."""
     unmatched: list[str]
     """Videos that carry the name of no case."""
 
@@ -111,12 +112,22 @@ def find_rollouts(
         raise InputError(f"{results} has no videos by {_some(unknown)}. Found the models: {_some(sorted(videos))}")
     models = {model: named for model, named in sorted(videos.items()) if not wanted or fold(model) in wanted}
     ids = {fold(case.case_id): case.case_id for case in cases}
-    rollouts = {
-        model: {ids[name]: Rollout(model, results, tuple(paths), fps) for name, paths in named.items() if name in ids}
-        for model, named in models.items()
-    }
-    strays = (path for named in models.values() for name, paths in named.items() if name not in ids for path in paths)
-    unmatched = [path.relative_to(results).as_posix() for path in strays]
+    rollouts: dict[str, dict[str, list[Rollout]]] = {}
+    unmatched = []
+    for model, named in models.items():
+        samples: dict[tuple[str, int], list[Path]] = defaultdict(list)
+        for name, paths in named.items():
+            stem, _, number = name.rpartition("@")
+            if name in ids:
+                samples[ids[name], 1] += paths
+            elif stem in ids and re.fullmatch(r"[0-9]{1,18}", number):
+                samples[ids[stem], int(number)] += paths
+            else:
+                unmatched += [path.relative_to(results).as_posix() for path in paths]
+        own = rollouts[model] = {}
+        for (case_id, sample), paths in sorted(samples.items()):
+            whole = tuple(path.absolute() for path in paths)  # Workers on other machines start elsewhere.
+            own.setdefault(case_id, []).append(Rollout(model, results.absolute(), whole, fps, sample))
     if not any(rollouts.values()):
         raise InputError(f"No video matches any case. Expected: {_some(list(ids.values()))}. Found: {_some(unmatched)}")
     return Found(rollouts, unmatched)

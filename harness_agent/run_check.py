@@ -1,7 +1,7 @@
 """`verify run`: does every stored figure follow from the trees? Loads no model."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,10 @@ from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.files import digest, read_text, to_json
 from harness_agent.leaderboard import summarise
-from harness_agent.results import stored_results
+from harness_agent.results import Gap, Result, result_of, stored_results
 from harness_agent.score_file import score_file
 from harness_agent.scoring import Formula, score_root
-from harness_agent.store import Entry, EvaluationFolder, Folder, Roster, RunFolder
+from harness_agent.store import EvaluationFolder, Folder, Place, Roster, RunFolder
 from harness_agent.tables import summary_files
 from harness_agent.verify import prune
 
@@ -25,21 +25,30 @@ def check_run(run: RunFolder, cases: Sequence[Case] = ()) -> Iterator[str]:
     except InputError as error:
         yield str(error)
         return
-    results = {model_id: stored_results(run.evaluation(model_id), roster) for model_id in roster.missing}
+    results = {}
     for model_id in roster.missing:
-        yield from check_evaluation(run.evaluation(model_id), cases, roster)
+        folder = run.evaluation(model_id)
+        known = yield from _check_evaluation(folder, cases, roster)
+        results[model_id] = stored_results(folder, roster, known)
     yield from _check_files(run, summary_files(summarise(roster, results)))
 
 
-def check_evaluation(folder: EvaluationFolder, cases: Sequence[Case] = (), run: Roster | None = None) -> Iterator[str]:
+def check_evaluation(folder: EvaluationFolder, cases: Sequence[Case] = ()) -> Iterator[str]:
+    return _check_evaluation(folder, cases, None)
+
+
+def _check_evaluation(
+    folder: EvaluationFolder, cases: Sequence[Case], run: Roster | None
+) -> Generator[str, None, dict[Place, Result | Gap]]:
+    """Returns the figures of the trees that it read, where the run has the same exam, so that each is read once."""
     try:
         roster = folder.roster()
     except InputError as error:
         yield str(error)
-        return
+        return {}
     if folder.model_id not in roster.missing:
         yield f"{folder.roster_path}: this is the evaluation of {', '.join(roster.missing)}, not {folder.model_id}"
-        return
+        return {}
     exams = {entry.case_id: entry.exam for entry in roster.cases}
     unscored = [(case.family, case.case_id) for case in cases if case.case_id not in exams]
     unscored += [
@@ -47,39 +56,40 @@ def check_evaluation(folder: EvaluationFolder, cases: Sequence[Case] = (), run: 
     ]
     for family, case_id in dict.fromkeys(unscored):
         yield f"{folder.tree_path(family, case_id)}: the case has no score under this run's plan and manifest"
-    hashes, missing = {case.case_id: digest(case) for case in cases}, set(roster.missing[folder.model_id])
-    for entry in roster.cases:
-        if entry.case_id in missing:
+    hashes, known = {case.case_id: digest(case) for case in cases}, {}
+    for entry, places in roster.rollouts(folder.model_id):
+        if not places:
             yield f"{folder.tree_path(entry.family, entry.case_id)}: missing, since the model has no video for the case"
-        else:
-            yield from _check_rollout(folder, entry, hashes.get(entry.case_id))
-    yield from _check_files(folder, summary_files(summarise(roster, {folder.model_id: stored_results(folder, roster)})))
+        for place in places:
+            try:
+                tree = folder.tree(place.family, place.name)
+            except InputError as error:
+                yield str(error)
+                continue
+            known[place], path = result_of(tree, entry), folder.tree_path(place.family, place.name)
+            if tree.hashes.exam != entry.exam:
+                yield f"{path}: it belongs to another plan than {folder.roster_path.name} says"
+            if hashes.get(entry.case_id) not in (None, tree.hashes.case):
+                yield f"{path}: the manifest's case has changed since it was scored"
+            if tree.root.score is None:
+                yield f"{path}: {tree.root.reasoning}"
+            yield from check_tree(tree, folder, place)
+    results = {folder.model_id: stored_results(folder, roster, known)}
+    yield from _check_files(folder, summary_files(summarise(roster, results)))
+    return {} if unscored else known
 
 
-def _check_rollout(folder: EvaluationFolder, entry: Entry, case_hash: str | None) -> Iterator[str]:
-    path = folder.tree_path(entry.family, entry.case_id)
-    try:
-        tree = folder.tree(entry.family, entry.case_id)
-    except InputError as error:
-        yield str(error)
-        return
-    if (tree.model_id, tree.case_id, tree.hashes.exam) != (folder.model_id, entry.case_id, entry.exam):
-        yield f"{path}: it belongs to another model, case or plan than {folder.roster_path.name} says"
-    if case_hash not in (None, tree.hashes.case):
-        yield f"{path}: the manifest's case has changed since it was scored"
-    if tree.root.score is None:
-        yield f"{path}: {tree.root.reasoning}"
-    yield from check_tree(tree, path, folder.scores_path(entry.family, entry.case_id))
-
-
-def check_tree(tree: EvidenceTree, path: Path, scores_path: Path) -> Iterator[str]:
-    """Problems with a tree's shape, frames and arithmetic, and with the scores file beside it."""
+def check_tree(tree: EvidenceTree, folder: EvaluationFolder, place: Place) -> Iterator[str]:
+    """Problems with a tree's shape, files and arithmetic, and with the scores file beside it."""
+    path, scores_path = folder.tree_path(place.family, place.name), folder.scores_path(place.family, place.name)
+    if (tree.model_id, tree.family, tree.case_id, tree.sample) != place:
+        yield f"{path}: it belongs to another model, case or sample"
     if defects := tree.defects():
         yield from (f"{path}: {defect}" for defect in defects)
         return
-    for image in sorted({path.parent / leaf.image for leaf in tree.frames()}):
-        if not image.is_file() or not image.stat().st_size:
-            yield f"{image}: missing or empty, but {path.name} cites it"
+    for cited in (path.parent / name for name in sorted(tree.files())):
+        if not cited.is_file() or not cited.stat().st_size:
+            yield f"{cited}: missing or empty, but {path.name} cites it"
     skills = [
         skill.model_copy(update={"questions": [prune(question, tree.verifier) for question in skill.questions]})
         for skill in tree.root.skills

@@ -75,6 +75,7 @@ class JudgeChoice(Table):
     url: str | None = Field(default=None, repr=False)
     folder: Path
     """Holds its cached replies and what it has cost."""
+    ledger: str = "usage.json"
     timeout: float = 120
     max_calls: int | None = None
     max_tokens: int | None = None
@@ -109,12 +110,17 @@ class RunPlan(Table):
         return self.skills.get(skill_id, SkillSettings())
 
     @cached_property
-    def digest(self) -> str:
+    def content(self) -> dict[str, Any]:
+        """All that bears on a score, in a form that is the same on every machine."""
         content = self.model_dump(exclude={"name", "judge"})
         content["judge"] = self.judge_identity
         for name, choice in self.tools:
             content["tools"][name]["model"] = choice.identity
-        return digest(content)
+        return content
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.content)
 
 
 def load_run_plan(choice: str = "default") -> RunPlan:

@@ -1,33 +1,34 @@
-"""A whole evaluation: set the exams, score what isn't stored yet, and write the leaderboards."""
+"""A whole evaluation: set the exams, score what isn't stored yet, and publish."""
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import NamedTuple
 
 from harness_agent import logs
 from harness_agent.case import Case
 from harness_agent.errors import BudgetSpent, InputError
-from harness_agent.evaluator import Evaluator, Exam, Scored, initial_image_of
+from harness_agent.evaluator import Evaluator, initial_image_of
+from harness_agent.evidence import EvidenceTree, Hashes
+from harness_agent.exam import Exam
 from harness_agent.files import to_json, write_atomically
 from harness_agent.hearing import estimate_usage, hear
 from harness_agent.judge.client import Judge
 from harness_agent.judge.ledger import Usage
-from harness_agent.leaderboard import Summary, summarise
+from harness_agent.leaderboard import Summary
 from harness_agent.manifest import Manifest
 from harness_agent.planning import read_case_plans, save_case_plans
-from harness_agent.results import stored_results
+from harness_agent.publishing import publish, roster_of
+from harness_agent.results import Gap, Result, result_of, run_results
 from harness_agent.rollouts import Found, Rollout
 from harness_agent.run_check import check_tree
 from harness_agent.run_plan import RunPlan
-from harness_agent.store import Entry, EvaluationFolder, Folder, Roster, RunFolder
-from harness_agent.tables import summary_files
+from harness_agent.shards import Shard
+from harness_agent.store import Entry, Roster, RunFolder, Scored
 from harness_agent.workers import Failure, Resources, run_jobs
 
 _PLANNING_REQUESTS = 8
@@ -45,15 +46,23 @@ class Work:
     found: Found
     run_root: Path
     plan_root: Path | None = None
+    shard: Shard | None = None
 
 
 @dataclass(frozen=True)
 class Report:
-    summary: Summary
+    summary: Summary | None
+    """None for a shard, until the last one is done."""
     scored: int
     reused: int
     failures: list[str]
     usage: Usage | None
+
+
+class _Job(NamedTuple):
+    exam: Exam
+    rollout: Rollout
+    run: RunFolder
 
 
 def set_exams(evaluator: Evaluator, manifest: Manifest, cases: list[Case], plan_root: Path | None) -> list[Exam]:
@@ -75,67 +84,120 @@ def evaluate(
     resources: Resources = Resources(),  # noqa: B008
     progress: Progress = lambda done, total: None,
 ) -> Report:
-    run = RunFolder(work.run_root)
-    with _exclusively(run) as log:
+    run, shard = RunFolder(work.run_root), work.shard
+    if shard and plan.judge:
+        plan = plan.with_judge(plan.judge.model_copy(update={"ledger": f"usage-{shard.name}.json"}))
+    with _logged(run, shard) as log, ExitStack() as held:
+        held.enter_context(run.locked())
         hearing = hear(plan, work.manifest, work.found, resources.devices[0])
-        evaluator, earlier = hearing.evaluator, run.roster() if run.roster_path.exists() else None
-        exams, wanted, jobs = _jobs(evaluator, work)
-        logger.info("Plan %s: %d of %d rollouts are to be scored", plan.name, len(jobs), wanted)
+        evaluator, earlier = hearing.evaluator, run.roster_if_any()
+        exams = _exams(evaluator, work, earlier)
+        if shard:  # Shards plan in turn, so that all get the judge's same replies, and then score side by side.
+            held.close()
+        wanted = _wanted(work, exams)
+        results = {job.exam.place(job.rollout): result for job in wanted if (result := _stored(job))}
+        jobs = [job for job in wanted if job.exam.place(job.rollout) not in results]
+        for path, case in {job.exam.initial_image: job.exam.case for job in jobs if job.exam.initial_image}.items():
+            initial_image_of(case, path)  # A bad image is a fault of the input, not of each rollout.
+        logger.info("Plan %s: %d of %d rollouts are to be scored", plan.name, len(jobs), len(wanted))
         if evaluator.judge:
             _prepare_judge(evaluator.judge, work, exams, bool(jobs))
         failures, scored = list(hearing.problems), 0
         progress(0, len(jobs))
-        for done, ((exam, rollout), outcome) in enumerate(run_jobs(_score, jobs, evaluator.plan, resources, log), 1):
+        for done, (job, outcome) in enumerate(run_jobs(_score, jobs, evaluator.plan, resources, log), 1):
             if isinstance(outcome, BudgetSpent):
                 failures += [str(outcome)] * (str(outcome) not in failures)
                 continue
-            result = evaluator.failed(exam, rollout, outcome.reason) if isinstance(outcome, Failure) else outcome
-            run.evaluation(rollout.model_id).save(result.tree, result.images)
-            logger.info("%s: %s", rollout.name, result.tree.root.reasoning)
-            scored += result.tree.root.score is not None
-            if result.tree.root.score is None:
-                failures.append(f"{rollout.name}: {result.tree.root.reasoning}")
+            if isinstance(outcome, Failure):
+                outcome = evaluator.failed(job.exam, job.rollout, outcome.reason)
+            run.save(outcome)
+            results[job.exam.place(job.rollout)], root = _result(outcome.tree), outcome.tree.root
+            logger.info("%s: %s", job.rollout.name, root.reasoning)
+            scored += root.score is not None
+            failures += [f"{job.rollout.name}: {root.reasoning}"] * (root.score is None)
             progress(done, len(jobs))
-        summary = _publish(run, _roster(work, evaluator.plan, exams, earlier), work.found)
-        return Report(summary, scored, wanted - len(jobs), failures, hearing.usage())
+        if shard:
+            held.enter_context(run.locked())
+            earlier, results = run.roster_if_any(), {}  # Others have written meanwhile.
+        roster = roster_of(work.manifest, work.cases, work.found, evaluator.plan, exams, earlier)
+        if shard and shard.finish(run, roster):
+            write_atomically(run.roster_path, to_json(roster))
+            summary = None
+        else:
+            summary = publish(run, roster, work.found.rollouts, results)
+        return Report(summary, scored, len(wanted) - len(jobs), failures, hearing.usage())
 
 
 def estimate(work: Work, plan: RunPlan) -> Usage:
     """What the judge would cost if every rollout left to score needed one call. Calls nothing and writes nothing."""
-    exams, _, jobs = _jobs(Evaluator(plan.with_judge(None)), work, reuse=False)
-    planned = len(read_case_plans(work.plan_root, work.cases)) if work.plan_root else 0
-    done = _judged_already(work, plan)
-    left = [(exam, rollout) for exam, rollout in jobs if (rollout.model_id, exam.case.case_id) not in done]
-    unplanned = {exam.case.case_id for exam in exams} - {case_id for _, case_id in done}
-    return estimate_usage([exam.case_plan for exam, _ in left], max(len(unplanned) - planned, 0), controls=not done)
-
-
-def _judged_already(work: Work, plan: RunPlan) -> set[tuple[str, str]]:
-    """The models and cases that this run has scores for under this plan and judge."""
     run = RunFolder(work.run_root)
-    if not run.roster_path.exists() or (roster := run.roster()).plan_hash != plan.digest:
-        return set()
-    results = ((model_id, stored_results(run.evaluation(model_id), roster)) for model_id in roster.missing)
-    return {(model_id, case_id) for model_id, found in results for case_id in found if isinstance(found[case_id], list)}
-
-
-def _jobs(evaluator: Evaluator, work: Work, reuse: bool = True) -> tuple[list[Exam], int, list[tuple[Exam, Rollout]]]:
-    """The run's exams, how many rollouts the call asks for, and those of them that aren't stored yet."""
-    run, chosen = RunFolder(work.run_root), {case.case_id for case in work.cases}
-    # A later call on a few cases, or on another model, adds to the run instead of replacing it.
-    covered = chosen | {entry.case_id for entry in run.roster().cases} if run.roster_path.exists() else chosen
-    cases = [case for case in work.manifest.cases if case.case_id in covered]
-    exams = set_exams(evaluator, work.manifest, cases, work.plan_root)
-    wanted = [
-        (exam, rollouts[exam.case.case_id])
-        for exam in exams
-        for rollouts in work.found.rollouts.values()
-        if exam.case.case_id in chosen and exam.case.case_id in rollouts
+    exams = _exams(Evaluator(plan.with_judge(None)), work, roster := run.roster_if_any())
+    planned = len(read_case_plans(work.plan_root, work.cases)) if work.plan_root else 0
+    stored = run_results(run, roster) if roster and roster.plan_hash == plan.digest else {}
+    done = {(model, case_id) for model, own in stored.items() for case_id in own if isinstance(own[case_id], list)}
+    left = [
+        exam.case_plan for exam, video, _ in _wanted(work, exams) if (video.model_id, exam.case.case_id) not in done
     ]
-    jobs = [job for job in wanted if not (reuse and _is_stored(evaluator, run.evaluation(job[1].model_id), *job))]
-    for path, case in {exam.initial_image: exam.case for exam, _ in jobs if exam.initial_image}.items():
-        initial_image_of(case, path)  # A bad image is a fault of the input, not of each rollout.
-    return exams, len(wanted), jobs
+    unplanned = {exam.case.case_id for exam in exams} - {case_id for _, case_id in done}
+    return estimate_usage(left, max(len(unplanned) - planned, 0), controls=not done)
+
+
+def _exams(evaluator: Evaluator, work: Work, earlier: Roster | None) -> list[Exam]:
+    # A later call on a few cases, or on another model, adds to the run instead of replacing it.
+    covered = {case.case_id for case in [*work.cases, *(earlier.cases if earlier else ())]}
+    cases = [case for case in work.manifest.cases if case.case_id in covered]
+    return set_exams(evaluator, work.manifest, cases, work.plan_root)
+
+
+def _wanted(work: Work, exams: Sequence[Exam]) -> list[_Job]:
+    """Case by case, so that a worker finds what it has worked out about the initial image still in memory."""
+    run, chosen = RunFolder(work.run_root.absolute()), {case.case_id for case in work.cases}
+    return [
+        _Job(exam, rollout, run)
+        for exam in exams
+        if exam.case.case_id in chosen
+        for rollouts in work.found.rollouts.values()
+        for rollout in rollouts.get(exam.case.case_id, ())
+        if not work.shard or work.shard.takes(exam.place(rollout))
+    ]
+
+
+def _stored(job: _Job) -> Result | Gap | None:
+    """The figures of a sound tree of this very video and exam, if one is there. Errors are always tried again."""
+    with suppress(InputError):
+        tree = job.run.tree(place := job.exam.place(job.rollout))
+        if (
+            (tree.video.path, tree.hashes) == (job.rollout.name, job.exam.hashes(job.rollout))
+            and tree.root.score is not None
+            and all(skill.status != "error" for skill in tree.root.skills)
+            and not any(check_tree(tree, job.run.evaluation(place.model_id), place))
+        ):
+            return _result(tree)
+    return None
+
+
+def _result(tree: EvidenceTree) -> Result | Gap:
+    return result_of(tree, Entry(case_id=tree.case_id, family=tree.family, exam=tree.hashes.exam))
+
+
+def _score(evaluator: Evaluator, job: _Job) -> Scored | BudgetSpent:
+    hashes = job.exam.hashes(job.rollout)
+    try:
+        return evaluator.score(job.exam, job.rollout, hashes, _earlier(job, hashes))
+    except BudgetSpent as spent:
+        return spent
+
+
+def _earlier(job: _Job, hashes: Hashes) -> Scored | None:
+    """A sound result for the same video and case, under any plan, and under this name or another."""
+    for place in filter(None, (job.run.place_of(hashes.sitting), job.exam.place(job.rollout))):
+        with suppress(InputError, OSError):
+            tree = job.run.tree(place)
+            if tree.hashes.sitting == hashes.sitting and not any(
+                check_tree(tree, job.run.evaluation(place.model_id), place)
+            ):
+                return job.run.load(place)
+    return None
 
 
 def _prepare_judge(judge: Judge, work: Work, exams: Sequence[Exam], needed: bool) -> None:
@@ -145,87 +207,13 @@ def _prepare_judge(judge: Judge, work: Work, exams: Sequence[Exam], needed: bool
     judge.close()
 
 
-def _score(evaluator: Evaluator, job: tuple[Exam, Rollout]) -> Scored | BudgetSpent:
-    try:
-        return evaluator.score(*job)
-    except BudgetSpent as spent:
-        return spent
-
-
 @contextmanager
-def _exclusively(run: RunFolder) -> Iterator[Path]:
-    """Hold the run folder against other runs, and give the path of this run's log."""
-    log = run.path / "logs" / f"eval-{time.strftime('%Y%m%d-%H%M%S')}.log"
-    handler, lock = logs.log_to(log), FileLock(log.with_name(".lock"))
+def _logged(run: RunFolder, shard: Shard | None) -> Iterator[Path]:
+    log = run.path.absolute() / "logs" / f"eval-{time.strftime('%Y%m%d-%H%M%S')}{f'-{shard.name}' if shard else ''}.log"
+    handler = logs.log_to(log)
     try:
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            logger.warning("Waiting for another evaluation in %s to finish.", run.path)
-            lock.acquire()
         yield log
     finally:
-        lock.release()
         logs.PACKAGE.removeHandler(handler)
-        handler.close()
-
-
-def _is_stored(evaluator: Evaluator, folder: EvaluationFolder, exam: Exam, rollout: Rollout) -> bool:
-    """Whether a sound tree of this very video and exam is there. Errors are always tried again."""
-    place = exam.case.family, exam.case.case_id
-    try:
-        tree = folder.tree(*place)
-    except InputError:
-        return False
-    return (
-        (tree.model_id, tree.hashes) == (rollout.model_id, evaluator.hashes(exam, rollout))
-        and tree.root.score is not None
-        and all(skill.status != "error" for skill in tree.root.skills)
-        and not any(check_tree(tree, folder.tree_path(*place), folder.scores_path(*place)))
-    )
-
-
-def _roster(work: Work, plan: RunPlan, exams: Sequence[Exam], earlier: Roster | None) -> Roster:
-    manifest = work.manifest
-    groups = Counter(case.counterfactual.group_id for case in manifest.cases if case.counterfactual)
-    entries = [
-        Entry(
-            case_id=exam.case.case_id,
-            family=exam.case.family,
-            exam=exam.digest,
-            counterfactual=exam.case.counterfactual,
-            group_size=groups[exam.case.counterfactual.group_id] if exam.case.counterfactual else 0,
-        )
-        for exam in sorted(exams, key=lambda exam: exam.case.case_id)
-    ]
-    missing = dict(earlier.missing) if earlier else {}
-    known = {entry.case_id for entry in earlier.cases} if earlier else set()
-    untouched = known - {case.case_id for case in work.cases}
-    for model_id, rollouts in work.found.rollouts.items():
-        # What this call didn't ask about stays as it was.
-        had_video = untouched - set(missing.get(model_id, untouched))
-        missing[model_id] = sorted({entry.case_id for entry in entries} - rollouts.keys() - had_video)
-    missing = dict(sorted(missing.items()))
-    if gone := sorted(known - {entry.case_id for entry in entries}):
-        logger.warning("%d cases, such as %s, are not in this manifest and leave the leaderboard.", len(gone), gone[0])
-    return Roster(
-        dataset_id=manifest.dataset_id,
-        plan=plan.name,
-        plan_hash=plan.digest,
-        judge=plan.judge_identity,
-        cases=entries,
-        missing=missing,
-    )
-
-
-def _publish(run: RunFolder, roster: Roster, found: Found) -> Summary:
-    def write(folder: Folder, record: Roster, summary: Summary) -> Summary:
-        for name, text in (summary_files(summary) | {folder.roster_path.name: to_json(record)}).items():
-            write_atomically(folder.path / name, text)
-        return summary
-
-    results = {model_id: stored_results(run.evaluation(model_id), roster) for model_id in roster.missing}
-    for model_id in found.rollouts:
-        own = roster.model_copy(update={"missing": {model_id: roster.missing[model_id]}})
-        write(run.evaluation(model_id), own, summarise(own, {model_id: results[model_id]}))
-    return write(run, roster, summarise(roster, results))
+        with suppress(OSError):  # A full disk, which the run has met and reported too.
+            handler.close()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness_agent.evidence import EvidenceTree, Role, SkillNode
+from harness_agent.evidence import EvidenceTree, Role, SkillNode, rollout_name
 from harness_agent.taxonomy import axis_of
 
 
@@ -16,13 +16,14 @@ def score_file(tree: EvidenceTree) -> dict[str, Any]:
         "schema_version": "harnesseval.skill_eval",
         "case_id": tree.case_id,
         "model_id": tree.model_id,
+        "sample": tree.sample,
         "taxonomy": {"primary_axis": axis_of(tree.family), "probe_family": tree.family},
         "status": "error" if root.score is None else "ok",
         "final_score": {"score": root.score, "basis": root.basis, "coverage": root.coverage, "reason": root.reasoning},
         "case_score": {"score": root.core, "skill_scores": scores_of(Role.CORE)},
         "observation_quality": {"evidence_score": root.observation, "skill_scores": scores_of(Role.OBSERVATION)},
         "skills": [_skill(skill) for skill in root.skills],
-        "evidence_tree": f"{tree.case_id}.evidence.json",
+        "evidence_tree": f"{rollout_name(tree.case_id, tree.sample)}.evidence.json",
     }
 
 

@@ -1,31 +1,40 @@
 """The run folder: where each file lives, and the record of which cases a run covers."""
 
+import logging
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from filelock import FileLock, Timeout
+from pydantic import Field, TypeAdapter, ValidationError
 
 from harness_agent.case import Counterfactual, FileName
-from harness_agent.evidence import EvidenceTree, Record
-from harness_agent.files import read_model, to_json, write_atomically
+from harness_agent.evidence import EvidenceTree, Record, rollout_name
+from harness_agent.files import digest, read_bytes, read_model, to_json, write_atomically
 from harness_agent.score_file import score_file
 from harness_agent.taxonomy import Family
+
+logger = logging.getLogger(__name__)
 
 
 class Place(NamedTuple):
     """Which rollout of a run."""
 
-    model_id: str
+    model_id: FileName
     family: Family
-    case_id: str
+    case_id: FileName
     sample: int = 1
 
     @property
     def name(self) -> str:
         """What its files are called."""
-        return self.case_id if self.sample == 1 else f"{self.case_id}@{self.sample}"
+        return rollout_name(self.case_id, self.sample)
+
+
+_PLACE = TypeAdapter(Place)
 
 
 class Entry(Record):
@@ -44,6 +53,7 @@ class Roster(Record):
     dataset_id: str
     plan: str
     plan_hash: str
+    settings: dict[str, Any] = Field(default_factory=dict, description="What `plan_hash` is the hash of")
     judge: str | None = Field(default=None, description="Named only if it passed its controls")
     cases: list[Entry]
     missing: dict[FileName, list[str]] = Field(description="For each model, the cases that it had no video for")
@@ -58,6 +68,34 @@ class Roster(Record):
             numbers = [] if entry.case_id in missing else samples.get(entry.case_id, [1])
             yield entry, [Place(model_id, entry.family, entry.case_id, number) for number in numbers]
 
+    def videos(self) -> dict[str, dict[str, list[int]]]:
+        """By model and case, the samples that have a video."""
+        return {
+            model_id: {entry.case_id: [p.sample for p in places] for entry, places in self.rollouts(model_id) if places}
+            for model_id in self.missing
+        }
+
+    def over(self, cases: list[Entry], videos: dict[str, dict[str, list[int]]]) -> "Roster":
+        """The same run, over other cases and videos."""
+        cases, missing, samples = sorted(cases, key=lambda entry: entry.case_id), {}, {}
+        ids = [entry.case_id for entry in cases]
+        for model_id, own in sorted(videos.items()):
+            missing[model_id] = [case_id for case_id in ids if case_id not in own]
+            if several := {case_id: own[case_id] for case_id in ids if own.get(case_id, [1]) != [1]}:
+                samples[model_id] = several
+        return self.model_copy(update={"cases": cases, "missing": missing, "samples": samples})
+
+    def of_model(self, model_id: str) -> "Roster":
+        samples = {model_id: self.samples[model_id]} if model_id in self.samples else {}
+        return self.model_copy(update={"missing": {model_id: self.missing[model_id]}, "samples": samples})
+
+
+@dataclass(frozen=True)
+class Scored:
+    tree: EvidenceTree
+    files: dict[str, bytes]
+    """The pictures and video that the tree cites, by file name."""
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -70,34 +108,81 @@ class Folder:
     def roster(self) -> Roster:
         return read_model(Roster, self.roster_path)
 
+    def roster_if_any(self) -> Roster | None:
+        return self.roster() if self.roster_path.exists() else None
+
 
 @dataclass(frozen=True)
 class EvaluationFolder(Folder):
-    """One model's trees, scores and leaderboard."""
+    """One model's trees, scores and leaderboard. A `name` is that of a `Place`: a case's id, with any sample."""
 
     model_id: str
 
-    def tree_path(self, family: Family, case_id: str) -> Path:
-        return self.path / "rollout_scores" / self.model_id / family / f"{case_id}.evidence.json"
+    def tree_path(self, family: Family, name: str) -> Path:
+        return self.path / f"rollout_scores/{self.model_id}/{family}/{name}.evidence.json"
 
-    def scores_path(self, family: Family, case_id: str) -> Path:
-        return self.tree_path(family, case_id).with_name(f"{case_id}.scores.json")
+    def scores_path(self, family: Family, name: str) -> Path:
+        return self.tree_path(family, name).with_name(f"{name}.scores.json")
 
-    def tree(self, family: Family, case_id: str) -> EvidenceTree:
-        return read_model(EvidenceTree, self.tree_path(family, case_id))
-
-    def save(self, tree: EvidenceTree, images: dict[str, bytes]) -> None:
-        path = self.tree_path(tree.family, tree.case_id)
-        # The tree goes first and comes back last, so that one on disk always matches its frames and scores.
-        path.unlink(missing_ok=True)
-        for old in path.with_name(f"{tree.case_id}.frames").glob("*.jpg"):
-            old.unlink()
-        for name, jpeg in images.items():
-            write_atomically(path.parent / name, jpeg)
-        write_atomically(self.scores_path(tree.family, tree.case_id), to_json(score_file(tree)))
-        write_atomically(path, to_json(tree))
+    def tree(self, family: Family, name: str) -> EvidenceTree:
+        return read_model(EvidenceTree, self.tree_path(family, name))
 
 
 class RunFolder(Folder):
     def evaluation(self, model_id: str) -> EvaluationFolder:
-        return EvaluationFolder(self.path / "harnesseval" / "models" / model_id / "evaluation", model_id)
+        return EvaluationFolder(self.path / f"harnesseval/models/{model_id}/evaluation", model_id)
+
+    def tree_path(self, place: Place) -> Path:
+        return self.evaluation(place.model_id).tree_path(place.family, place.name)
+
+    def tree(self, place: Place) -> EvidenceTree:
+        return read_model(EvidenceTree, self.tree_path(place))
+
+    def load(self, place: Place) -> Scored:
+        tree, folder = self.tree(place), self._files(place)
+        return Scored(tree, {Path(name).name: read_bytes(folder / Path(name).name) for name in tree.files()})
+
+    def save(self, scored: Scored) -> None:
+        tree = scored.tree
+        place = Place(tree.model_id, tree.family, tree.case_id, tree.sample)
+        path, files = self.tree_path(place), self._files(place)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(".lock")):
+            # The tree goes first and comes back last, so that one on disk always matches its files and scores.
+            path.unlink(missing_ok=True)
+            if files.exists():
+                shutil.rmtree(files)
+            for name, content in scored.files.items():
+                write_atomically(files / name, content)
+            write_atomically(path.with_name(f"{place.name}.scores.json"), to_json(score_file(tree)))
+            write_atomically(path, to_json(tree))
+        if tree.root.score is not None:
+            write_atomically(self._pointer(tree.hashes.sitting), to_json(place))
+
+    def place_of(self, sitting: str) -> Place | None:
+        """Where the answers for a video and case with this hash were last saved."""
+        with suppress(OSError, ValidationError):
+            return _PLACE.validate_json(self._pointer(sitting).read_bytes())
+        return None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the run against other commands that write its leaderboard."""
+        (self.path / "logs").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / "logs" / ".lock")
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            logger.warning("Waiting for another command in %s to finish.", self.path)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _files(self, place: Place) -> Path:
+        return self.tree_path(place).with_name(f"{place.name}.frames")
+
+    def _pointer(self, sitting: str) -> Path:
+        name = digest(sitting)  # The tree may come from another's run, and its hash is not to be trusted as a path.
+        return self.path / "cache" / name[:2] / name

@@ -3,26 +3,35 @@
 import logging
 import multiprocessing
 import os
+import sys
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import Any, Protocol, TypeVar
 
 import cv2
 from pebble import ProcessExpired, ProcessPool
 
-from harness_agent.errors import BudgetSpent, describe
+from harness_agent.errors import BudgetSpent, WorkerLost, describe
 from harness_agent.evaluator import Evaluator
 from harness_agent.logs import log_to
 from harness_agent.run_plan import RunPlan
 
-_MOST_BY_DEFAULT = 4
-"""Each worker holds its own models, about 1.5 GiB."""
+MOST_BY_DEFAULT = 4
+"""Each worker holds its own models."""
+_TRIES = 2
+"""A worker may be killed for reasons of its own, but a job that takes down two is to blame."""
 Job = TypeVar("Job")
 Done = TypeVar("Done")
 logger = logging.getLogger(__name__)
 _evaluator: Evaluator
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,8 @@ class Resources:
     workers: int | None = None
     timeout: float = 3600
     """Seconds for one job."""
+    ray: str | None = None
+    """`local`, or the address of a Ray cluster."""
 
 
 @dataclass(frozen=True)
@@ -38,65 +49,133 @@ class Failure:
     reason: str
 
 
+class Worker(Protocol):
+    def start(self) -> Future[Any]:
+        """Done when it can take a job. Called again after it has been lost."""
+
+    def submit(self, work: Callable[[Evaluator, Job], Done], job: Job) -> Future[Done | Failure]:
+        """Fails with WorkerLost if the worker dies."""
+
+
 def run_jobs(
     work: Callable[[Evaluator, Job], Done], jobs: Sequence[Job], plan: RunPlan, resources: Resources, log: Path | None
 ) -> Iterator[tuple[Job, Done | Failure]]:
     """Each job with its result, as they finish."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    usual = min(cores, _MOST_BY_DEFAULT)
+    if not jobs:
+        return
+    from harness_agent.cluster import ray_workers
+
+    waiting = deque((job, 1) for job in jobs)
+    with (ray_workers if resources.ray else _local_workers)(plan, resources, len(jobs), log) as workers:
+        starting = {worker.start(): worker for worker in workers}
+        running: dict[Future[Any], tuple[Worker, Job, int]] = {}
+        idle: list[Worker] = []
+        finished: list[tuple[Job, Done | Failure]] = []
+        while True:
+            while idle and waiting:
+                worker, (job, tries) = idle.pop(), waiting.popleft()
+                running[worker.submit(work, job)] = worker, job, tries
+            yield from finished  # Only now, so that no worker waits while they are saved.
+            finished.clear()
+            if not (waiting or running):
+                return
+            for future in wait([*starting, *running], return_when=FIRST_COMPLETED).done:
+                if future in starting:
+                    future.result()
+                    idle.append(starting.pop(future))
+                    continue
+                worker, job, tries = running.pop(future)
+                if isinstance(lost := future.exception(), WorkerLost):
+                    logger.info("A worker was lost. %s", lost)
+                    starting[worker.start()] = worker
+                    waiting.append((job, tries + 1)) if tries < _TRIES else finished.append((job, Failure(str(lost))))
+                    continue
+                idle.append(worker)
+                finished.append((job, future.result()))
+                if isinstance(future.result(), BudgetSpent):
+                    waiting.clear()  # Jobs under way are left to finish, since their calls are paid for.
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _local_workers(plan: RunPlan, resources: Resources, jobs: int, log: Path | None) -> Iterator[Sequence[Worker]]:
+    devices = resources.devices
+    usual = min(cores(), MOST_BY_DEFAULT * len(devices))
     if plan.judge:
         # A served judge leaves a worker waiting, so a second uses its core. One in process fills a worker's memory.
         usual = 1 if plan.judge.in_process else 2 * usual
-    count = min(resources.workers or max(usual, len(resources.devices)), len(jobs))
-    # A pool for each worker, so that one that is restarted comes back on the same device.
-    pools = [
-        ProcessPool(
-            max_workers=1,
-            initializer=_start,
-            initargs=[plan, resources.devices[number % len(resources.devices)], max(1, cores // count), log],
-            context=multiprocessing.get_context("spawn"),
-        )
-        for number in range(count)
-    ]
-    waiting = list(reversed(jobs))
-    running: dict[Future[Any], tuple[Job, ProcessPool]] = {}
-
-    def feed(pool: ProcessPool) -> None:
-        if waiting:
-            job = waiting.pop()
-            running[pool.schedule(_work, [work, job], timeout=resources.timeout)] = job, pool
-
+    count = min(resources.workers or max(usual, len(devices)), jobs)
+    threads = max(1, cores() // count)
+    workers = [LocalWorker(plan, devices[n % len(devices)], threads, resources.timeout, log) for n in range(count)]
     try:
-        for pool in pools:
-            feed(pool)
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                job, pool = running.pop(future)
-                if isinstance(outcome := _outcome(future, resources.timeout), BudgetSpent):
-                    waiting.clear()  # Jobs under way are left to finish, since their calls are paid for.
-                feed(pool)
-                yield job, outcome
+        yield workers
     finally:
-        for pool in pools:
-            pool.stop()
-        for pool in pools:
-            pool.join()
+        for worker in workers:
+            worker.pool.stop()
+        for worker in workers:
+            worker.pool.join()
 
 
-def _outcome(future: Future[Done], timeout: float) -> Done | Failure:
-    try:
-        return future.result()
-    except TimeoutError:
-        return Failure(f"It was stopped after {timeout:g} seconds.")
-    except ProcessExpired as error:
-        return Failure(f"Its worker process died, with exit code {error.exitcode}.")
-    except Exception as error:
-        logger.debug("A job failed", exc_info=error)
-        return Failure(describe(error))
+class LocalWorker:
+    """One process on one device. Its pool replaces it if it dies or runs out of time."""
+
+    def __init__(self, plan: RunPlan, device: str, threads: int, timeout: float, log: Path | None) -> None:
+        self.pool = ProcessPool(1, initializer=_start, initargs=[plan, device, threads, log], context=_Context())
+        self._timeout = timeout
+
+    def start(self) -> Future[Any]:
+        return self.pool.schedule(os.getpid)
+
+    def submit(self, work: Callable[[Evaluator, Job], Done], job: Job) -> Future[Done | Failure]:
+        return following(self.pool.schedule(_work, [work, job], timeout=self._timeout), self._outcome)
+
+    def _outcome(self, future: Future[Done]) -> Done | Failure:
+        try:
+            return future.result()
+        except TimeoutError:
+            return Failure(f"It was stopped after {self._timeout:g} seconds.")
+        except ProcessExpired as error:
+            raise WorkerLost(f"Its worker process died, with exit code {error.exitcode}.") from error
+        except Exception as error:
+            logger.debug("A job failed", exc_info=error)
+            return Failure(describe(error))
+
+
+def following(first: Future[Any], read: Callable[[Future[Any]], Done]) -> Future[Done]:
+    """A future for what `read` makes of another, once that is done."""
+    second: Future[Done] = Future()
+
+    def settle(done: Future[Any]) -> None:
+        try:
+            second.set_result(read(done))
+        except Exception as error:
+            second.set_exception(error)
+
+    first.add_done_callback(settle)
+    return second
+
+
+class _Process(SpawnProcess):
+    def start(self) -> None:
+        """Spawning runs the caller's script again, which would need a `__main__` guard. So it is shown no script."""
+        with _starting:
+            script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = script
+
+
+class _Context(SpawnContext):
+    Process = _Process
 
 
 def _start(plan: RunPlan, device: str, threads: int, log: Path | None) -> None:
     global _evaluator
+    threading.Thread(target=_die_with_parent, daemon=True).start()
     cv2.setNumThreads(threads)
     logging.getLogger("harness_agent.registry").disabled = True  # The main process has named broken skills already.
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
@@ -104,6 +183,13 @@ def _start(plan: RunPlan, device: str, threads: int, log: Path | None) -> None:
     if log:
         log_to(log)
     _evaluator = Evaluator(plan, device, threads)
+
+
+def _die_with_parent() -> None:
+    """After `kill -9`, a worker would go on holding its core and GPU."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _work(work: Callable[[Evaluator, Job], Done], job: Job) -> Done:

@@ -96,7 +96,7 @@ def test_numbered_frames_play_in_numeric_order_at_the_recorded_rate(evaluator, t
     (folder := tmp_path / "model" / "walk").mkdir(parents=True)
     for number, frame in enumerate(ramp_frames(11), 1):
         cv2.imwrite(str(folder / f"{number}.png"), frame)
-    rollout = find_rollouts(tmp_path, [CASE]).rollouts["model"]["walk"]
+    rollout = find_rollouts(tmp_path, [CASE]).rollouts["model"]["walk"][0]
     assert [path.stem for path in rollout.files()] == [str(number) for number in range(1, 12)]
     assert score(evaluator, folder).video.clock == "24 frames a second, from the default"
     assert score(evaluator, folder, fps=5).video.duration == 2
@@ -197,7 +197,7 @@ def test_both_layouts_are_found(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     found = find_rollouts(tmp_path, [CASE]).rollouts
-    assert {model: rollouts["walk"].files() for model, rollouts in found.items()} == {
+    assert {model: rollouts["walk"][0].files() for model, rollouts in found.items()} == {
         "first": [published / "output.mp4"],
         "second": [tmp_path / "second/Walk.MP4"],
     }
@@ -205,7 +205,7 @@ def test_both_layouts_are_found(tmp_path):
     assert list(find_rollouts(tmp_path, [CASE]).rollouts) == ["second"]
     (tmp_path / "second/walk.webm").touch()
     with pytest.raises(RolloutError, match="both videos of this case"):
-        find_rollouts(tmp_path, [CASE]).rollouts["second"]["walk"].files()
+        find_rollouts(tmp_path, [CASE]).rollouts["second"]["walk"][0].files()
 
 
 def test_no_match_lists_the_names_expected_and_found(tmp_path):

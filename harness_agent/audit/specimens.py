@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from harness_agent.errors import RolloutError
-from harness_agent.evaluator import Exam
+from harness_agent.exam import Exam
 from harness_agent.rollouts import Found, Rollout
 from harness_agent.simulator import changes, journeys, lab
 from harness_agent.simulator.specimen import Specimen
@@ -38,8 +38,12 @@ def rendered_sources(seed: int) -> list[Source]:
 
 
 def user_sources(exams: Sequence[Exam], found: Found) -> list[Source]:
-    pairs = ((exam, rollouts.get(exam.case.case_id)) for exam in exams for rollouts in found.rollouts.values())
-    return [Source(rollout.name, partial(specimen_of, exam, rollout)) for exam, rollout in pairs if rollout]
+    return [
+        Source(rollout.name, partial(specimen_of, exam, rollout))
+        for exam in exams
+        for rollouts in found.rollouts.values()
+        for rollout in rollouts.get(exam.case.case_id, ())
+    ]
 
 
 def specimen_of(exam: Exam, rollout: Rollout) -> Specimen:

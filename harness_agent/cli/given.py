@@ -38,7 +38,9 @@ def judged_plan(args: Namespace, root: Path) -> RunPlan:
         return run_plan
     url = args.judge_url or _setting("HARNESSEVAL_JUDGE_URL", options.url)
     limits = {"timeout": args.judge_timeout, "max_calls": args.max_calls, "max_tokens": args.max_tokens}
-    choice = JudgeChoice(model=model, url=None if model.startswith("hf:") else url, folder=root / "judge", **limits)
+    choice = JudgeChoice(
+        model=model, url=None if model.startswith("hf:") else url, folder=root.absolute() / "judge", **limits
+    )
     return run_plan.with_judge(choice)
 
 
@@ -50,7 +52,10 @@ def resources(args: Namespace) -> "Resources":
     from harness_agent.workers import Resources
 
     devices = args.gpus or [args.device or device()]
-    return Resources(devices, args.workers or _setting("HARNESSEVAL_WORKERS", options.positive(int)), args.timeout)
+    if args.ray and args.gpus:
+        raise InputError("--gpus can't go with --ray, which uses the cluster's GPUs; --device cpu uses none")
+    workers = args.workers or _setting("HARNESSEVAL_WORKERS", options.positive(int))
+    return Resources(devices, workers, args.timeout, args.ray)
 
 
 def _setting(name: str, parse: Callable[[str], Setting]) -> Setting | None:

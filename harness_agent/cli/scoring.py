@@ -17,14 +17,24 @@ if TYPE_CHECKING:
 def evaluate(args: Namespace) -> int:
     inputs, run_plan = given.inputs(args), given.judged_plan(args, args.run_root)
     from harness_agent import runner
+    from harness_agent.shards import Shard
 
-    work = runner.Work(*inputs, args.run_root, args.plan_root)
+    work = runner.Work(*inputs, args.run_root, args.plan_root, args.shard and Shard(*args.shard))
     if not args.dry_run:
         return _run(args, work, run_plan)
     if not run_plan.judge:
         raise InputError("--dry-run estimates what a judge would cost; name one with --judge")
     display.estimate(runner.estimate(work, run_plan))
     return 0
+
+
+def merge(args: Namespace) -> int:
+    from harness_agent import shards
+
+    display.leaderboard(summary := shards.merge(args.runs, args.run_root))
+    display.say(f"Results are in {args.run_root}")
+    unscored = ((row.model_id, gap) for row in summary.leaderboard for gap in row.gaps if gap.kind != "missing")
+    return display.outcome([f"{model_id}/{gap.case_id}: {gap.reason}" for model_id, gap in unscored])
 
 
 def plan(args: Namespace) -> int:
@@ -102,7 +112,10 @@ def _run(args: Namespace, work: "Work", run_plan: RunPlan) -> int:
 
     with display.progress("Scoring") as advance:
         report = runner.evaluate(work, run_plan, given.resources(args), advance)
-    display.leaderboard(report.summary)
+    if report.summary:
+        display.leaderboard(report.summary)
+    else:
+        display.say("The last shard to finish in this run folder writes the leaderboard; `merge` joins other folders.")
     display.usage(report.usage)
     display.say(f"Scored {report.scored} rollouts and reused {report.reused}. Results are in {args.run_root}")
     return display.outcome(report.failures)

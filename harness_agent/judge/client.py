@@ -63,7 +63,7 @@ def as_jpeg(image: Image) -> bytes:
 class Judge:
     def __init__(self, choice: JudgeChoice, models: Models) -> None:
         self.choice = choice
-        self.ledger = Ledger(choice.folder / "usage.json", choice.max_calls, choice.max_tokens)
+        self.ledger = Ledger(choice.folder / choice.ledger, choice.max_calls, choice.max_tokens)
         self._models, self._lock = models, threading.Lock()
         self._chat: Chat | None = None
 

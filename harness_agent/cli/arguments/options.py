@@ -57,6 +57,12 @@ def _gpus(text: str) -> list[str]:
     return [f"cuda:{int(number)}" for number in text.split(",")]
 
 
+def shard(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)/0*([1-9]\d*)", text.strip())) or int(match[1]) > int(match[2]):
+        raise argparse.ArgumentTypeError(f"expected I/N such as 0/4, with I from 0 or from 1 up to N, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
 def seed(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
@@ -99,5 +105,6 @@ def add_resources(command: argparse.ArgumentParser) -> None:
     where.add_argument("--device", type=device, metavar="NAME", help="auto (the default), cpu, mps, cuda or cuda:N")
     where.add_argument("--gpus", type=_gpus, metavar="0,1", help="spread the workers over these GPUs")
     add = command.add_argument
-    add("--workers", type=positive(int), metavar="N", help="processes; default: one a core, at most 4")
+    add("--workers", type=positive(int), metavar="N", help="processes; default: one a core, at most 4 a device")
+    add("--ray", metavar="local|ADDRESS", help="run the workers on Ray, whose nodes must see the same paths")
     add("--timeout", type=positive(float), default=3600, metavar="SECONDS", help="for one rollout; default: 3600")

@@ -14,6 +14,11 @@ def register(commands: options.Commands) -> None:
     options.add_resources(evaluate)
     options.add_judge(evaluate)
     evaluate.add_argument("--dry-run", action="store_true", help="estimate the judge's calls and tokens, and stop")
+    evaluate.add_argument("--shard", type=options.shard, metavar="I/N", help="score one part in N, for job arrays")
+
+    merge = commands.add("merge", "scoring:merge", "Gather shards or other runs of one plan into one leaderboard.")
+    merge.add_argument("runs", type=Path, nargs="*", metavar="RUN", help="run folders, which are left as they are")
+    merge.add_argument("--run-root", type=Path, required=True, metavar="DIR", help="a new or existing run to add to")
 
     plan = commands.add("plan", "scoring:plan", "Write each case's skills and questions, without looking at any video.")
     options.add_cases(plan, required=True)
