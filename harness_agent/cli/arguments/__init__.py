@@ -8,6 +8,8 @@ from harness_agent.cli.arguments.options import Commands
 
 _TOPICS = [
     "scoring",
+    "report",
+    "rankings",
 ]
 
 

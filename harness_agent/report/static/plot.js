@@ -3,7 +3,7 @@
 // Okabe and Ito's colours, which stay apart under colour blindness. Further series are told apart by their dashes.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a51a3"];
 const DASHES = [null, "2 3", "9 3 2 3"];
-const FRAME = { width: 440, height: 264, left: 52, right: 428, top: 10, bottom: 222 };
+const FRAME = { width: 340, height: 216, left: 48, right: 332, top: 8, bottom: 176 };
 
 function extent(values) {
   const known = values.filter((value) => value != null);
@@ -87,7 +87,7 @@ function plot(spec, seek) {
     ticks(ys, 5).map((value) => [
       h("svg:line.grid", { x1: left, x2: right, y1: y(value), y2: y(value) }),
       h("svg:text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, label(value))]),
-    ticks(xs, 7).map((value) => [
+    ticks(xs, 6).map((value) => [
       h("svg:line.grid", { x1: x(value), x2: x(value), y1: spec.axes === "map" ? top : bottom, y2: bottom + 4 }),
       h("svg:text", { x: x(value), y: bottom + 17, "text-anchor": "middle" }, label(value))]),
     h("svg:path.axis", { d: `M${left},${top}V${bottom}H${right}` }),
