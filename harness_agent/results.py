@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree, Record, Role, SkillNode
+from harness_agent.faults import failures
 from harness_agent.scoring import DECIMALS, combine
 from harness_agent.store import Entry, EvaluationFolder, Place, Roster, RunFolder
 from harness_agent.taxonomy import Family
@@ -83,9 +84,6 @@ def result_of(tree: EvidenceTree, entry: Entry) -> Result | Gap:
     measured = {skill.id: _as_measured(skill) for skill in root.skills}
     watching = [skill for skill in root.skills if skill.role == Role.OBSERVATION and measured[skill.id] is not None]
     weights = [skill.weight for skill in watching]
-    faults = [
-        Fault(found.fault or "", skill.id, found.id, found.value) for skill in root.skills for found in skill.faults
-    ]
     return Result(
         sample=tree.sample,
         final=root.score,
@@ -94,7 +92,7 @@ def result_of(tree: EvidenceTree, entry: Entry) -> Result | Gap:
         coverage=root.coverage,
         skills={skill.id: skill.score for skill in root.skills},
         measured=measured,
-        faults=sorted(faults, key=lambda fault: fault.value),
+        faults=[Fault(found.name, found.skill_id, found.node_id, found.value) for found in failures(tree)],
         duration=tree.video.duration,
         response_size=next(sizes, None),
     )

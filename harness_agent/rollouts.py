@@ -105,11 +105,11 @@ def find_rollouts(
     if not videos:
         raise InputError(
             f"{results} holds no model's videos. Expected <model>/<case>.mp4, such as my-model/{cases[0].case_id}.mp4, "
-            f"or outputs/<axis>/<family>/<model>/<case>/output.mp4. Found: {_some([p.name for p in _entries(results)])}"
+            f"or outputs/<axis>/<family>/<model>/<case>/output.mp4. Found: {some([p.name for p in entries(results)])}"
         )
     wanted = {fold(model_id) for model_id in model_ids}
     if unknown := [model_id for model_id in model_ids if fold(model_id) not in map(fold, videos)]:
-        raise InputError(f"{results} has no videos by {_some(unknown)}. Found the models: {_some(sorted(videos))}")
+        raise InputError(f"{results} has no videos by {some(unknown)}. Found the models: {some(sorted(videos))}")
     models = {model: named for model, named in sorted(videos.items()) if not wanted or fold(model) in wanted}
     ids = {fold(case.case_id): case.case_id for case in cases}
     rollouts: dict[str, dict[str, list[Rollout]]] = {}
@@ -129,7 +129,7 @@ def find_rollouts(
             whole = tuple(path.absolute() for path in paths)  # Workers on other machines start elsewhere.
             own.setdefault(case_id, []).append(Rollout(model, results.absolute(), whole, fps, sample))
     if not any(rollouts.values()):
-        raise InputError(f"No video matches any case. Expected: {_some(list(ids.values()))}. Found: {_some(unmatched)}")
+        raise InputError(f"No video matches any case. Expected: {some(list(ids.values()))}. Found: {some(unmatched)}")
     return Found(rollouts, unmatched)
 
 
@@ -145,13 +145,13 @@ def _model_folders(results: Path) -> Iterator[Path]:
 
 def _videos_in(model_folder: Path, frames: bool = True) -> Iterator[tuple[str, Path]]:
     """A generation that crashed may leave its input images behind, and they are not a video."""
-    for entry in _entries(model_folder):
+    for entry in entries(model_folder):
         if not entry.is_dir():
             if entry.suffix.lower() in VIDEO_SUFFIXES:
                 yield entry.stem, entry
-        elif outputs := [path for path in _entries(entry) if _is_output(path)]:
+        elif outputs := [path for path in entries(entry) if _is_output(path)]:
             yield from ((entry.name, path) for path in outputs)
-        elif frames and sum(bool(_frame_number(path)) for path in _entries(entry)) > 1:
+        elif frames and sum(bool(_frame_number(path)) for path in entries(entry)) > 1:
             yield entry.name, entry
 
 
@@ -165,22 +165,22 @@ def _frame_number(path: Path) -> tuple[int, ...]:
 
 def _numbered_frames(folder: Path) -> list[Path]:
     frames: dict[tuple[int, ...], Path] = {}
-    for path in _entries(folder):
+    for path in entries(folder):
         if (number := _frame_number(path)) and frames.setdefault(number, path) != path:
             raise RolloutError(f"{folder.name}: {frames[number].name} and {path.name} have the same frame number")
     if len(series := {re.sub(r"\d+", "#", path.stem.lower()) for path in frames.values()}) > 1:
-        raise RolloutError(f"{folder.name} holds more than one series of frames: {_some(sorted(series))}")
+        raise RolloutError(f"{folder.name} holds more than one series of frames: {some(sorted(series))}")
     return [frames[number] for number in sorted(frames)]
 
 
-def _entries(folder: Path) -> list[Path]:
+def entries(folder: Path) -> list[Path]:
     # macOS leaves `._name.mp4` beside each file on some disks, and `__MACOSX` in archives.
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
 def _folders(folder: Path) -> list[Path]:
-    return [path for path in _entries(folder) if path.is_dir()]
+    return [path for path in entries(folder) if path.is_dir()]
 
 
-def _some(names: Sequence[str], most: int = 8) -> str:
+def some(names: Sequence[str], most: int = 8) -> str:
     return (", ".join(names[:most]) or "nothing") + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -95,6 +95,8 @@ def evaluate(
         if shard:  # Shards plan in turn, so that all get the judge's same replies, and then score side by side.
             held.close()
         wanted = _wanted(work, exams)
+        for folder in {job.rollout.results for job in wanted}:
+            run.note_results(folder)
         results = {job.exam.place(job.rollout): result for job in wanted if (result := _stored(job))}
         jobs = [job for job in wanted if job.exam.place(job.rollout) not in results]
         for path, case in {job.exam.initial_image: job.exam.case for job in jobs if job.exam.initial_image}.items():

@@ -1,6 +1,7 @@
 """The run folder: where each file lives, and the record of which cases a run covers."""
 
 import logging
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -164,6 +165,13 @@ class RunFolder(Folder):
         with suppress(OSError, ValidationError):
             return _PLACE.validate_json(self._pointer(sitting).read_bytes())
         return None
+
+    def note_results(self, folder: Path) -> None:
+        """Trees name their videos from the results folder, so `filter` needs to know where that was."""
+        write_atomically(self.path / "cache" / "results" / digest(ascii(folder)), bytes(folder))
+
+    def results_folders(self) -> list[Path]:
+        return [Path(os.fsdecode(note.read_bytes())) for note in sorted(self.path.glob("cache/results/[!.]*"))]
 
     @contextmanager
     def locked(self) -> Iterator[None]:

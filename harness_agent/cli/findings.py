@@ -1,0 +1,46 @@
+"""`harnesseval show`, `filter` and `schema`."""
+
+from argparse import Namespace
+from collections import Counter
+
+from harness_agent.cli import display, given, tree_view
+from harness_agent.errors import InputError
+from harness_agent.evidence import EvidenceTree
+from harness_agent.files import read_model, to_json
+from harness_agent.filtering import Rules, filter_folder, filter_run, output_for
+from harness_agent.runs import Run, is_run
+
+
+def show(args: Namespace) -> int:
+    if args.path and args.path.is_file():
+        if not args.path.name.lower().endswith(".json") or args.path.name.endswith(".scores.json"):
+            raise InputError(f"{args.path} is not a tree; give an .evidence.json file, or a run's folder")
+        tree = read_model(EvidenceTree, args.path)
+    else:
+        tree = Run(args.path or args.run_root).tree(args.model_id, args.case_id)
+    tree_view.evidence(tree, args.all)
+    return int(tree.root.score is None)
+
+
+def filter_videos(args: Namespace) -> int:
+    limits = {name: value for name in ("min_score", "min_answer") if (value := getattr(args, name)) is not None}
+    rules = Rules(**limits, allow=args.allow)
+    if args.run_root or is_run(args.path):
+        filtered = filter_run(Run(args.run_root or args.path), rules, args.output_root, args.results)
+    else:
+        output = output_for(args.path, args.output_root)
+        plan, resources = given.judged_plan(args, output / "run"), given.resources(args)
+        with display.progress("Scoring") as advance:
+            filtered = filter_folder(args.path, rules, output, plan, resources, args.fps, advance)
+    causes = Counter(verdict.reasons[0].name for verdict in filtered.rejected)
+    why = ", ".join(f"{count} {name}" for name, count in causes.most_common())
+    display.say(f"Accepted {len(filtered.accepted)} and rejected {len(filtered.rejected)}{f': {why}' * bool(why)}.")
+    display.say(f"The lists are accepted.csv, rejected.csv and their .json twins, in {filtered.output_root}")
+    return display.outcome([f"{verdict.path}: {verdict.reasons[0].reason}" for verdict in filtered.unscored])
+
+
+def schema(args: Namespace) -> int:
+    from harness_agent.schemas import json_schema
+
+    print(to_json(json_schema(args.name)), end="")
+    return 0

@@ -1,0 +1,198 @@
+"""Which videos to accept and which to hold back, with reasons and advice. The videos themselves are only read."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness_agent.errors import HarnessError, InputError
+from harness_agent.evidence import EvidenceTree, Role
+from harness_agent.faults import MODES, Failure, failures
+from harness_agent.results import Gap, result_of
+from harness_agent.rollouts import Rollout, some
+from harness_agent.runs import Run
+from harness_agent.store import Entry, Place
+from harness_agent.taxonomy import snake_case
+
+if TYPE_CHECKING:
+    from harness_agent.run_plan import RunPlan
+    from harness_agent.runner import Progress
+    from harness_agent.workers import Resources
+
+UNSCORED, LOW_SCORE = "unscored", "low_score"
+"""The two reasons for rejection that are no failure mode."""
+ALWAYS_SEVERE = frozenset({"cut"})
+"""Faults that spoil a clip however brief they are."""
+DEFAULT_OUTPUT = Path("harnesseval-filter")
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Rules:
+    min_score: float = 0.5
+    """A lower final score is rejected."""
+    min_answer: float = 0.5
+    """A fault that leaves less of its answer is severe, and is rejected whatever the final score."""
+    allow: Collection[str] = ()
+    """Failure modes that never reject by themselves."""
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.min_score <= 1 and 0 <= self.min_answer <= 1):
+            raise InputError(f"thresholds run from 0 to 1, not {self.min_score:g} and {self.min_answer:g}")
+        names = [self.allow] if isinstance(self.allow, str) else self.allow
+        object.__setattr__(self, "allow", sorted({snake_case(name) for name in names}))
+
+    def severe(self, failure: Failure) -> bool:
+        plain = failure.value < self.min_answer or (failure.name in ALWAYS_SEVERE and self.min_answer > 0)
+        return plain and snake_case(failure.name) not in self.allow
+
+
+@dataclass(frozen=True)
+class Reason:
+    name: str
+    """A failure mode, `low_score` or `unscored`."""
+    reason: str
+    advice: str
+    value: float | None = None
+    span: tuple[float, float] | None = None
+    chunk_id: str | None = None
+    subject: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    path: Path
+    """The user's file: absolute if it was found, and otherwise as it lay in the results folder."""
+    model_id: str
+    case_id: str
+    sample: int
+    score: float | None
+    reasons: list[Reason]
+    """Why it is rejected, worst first. An accepted video has none."""
+    tree: Path
+    notes: list[Reason] = field(default_factory=list)
+    """Its other faults."""
+
+
+@dataclass(frozen=True)
+class Filtered:
+    accepted: list[Verdict]
+    rejected: list[Verdict]
+    rules: Rules
+    output_root: Path
+
+    @property
+    def unscored(self) -> list[Verdict]:
+        return [verdict for verdict in self.rejected if verdict.score is None]
+
+
+def filter_run(run: Run, rules: Rules, output_root: Path | None = None, results: Path | None = None) -> Filtered:
+    """`results` is where the videos are now, if they have moved since they were scored."""
+    if results and not results.is_dir():
+        raise InputError(f"{results} is not a folder")
+    roots = [results.absolute()] if results else run.folder.results_folders()
+    verdicts = [_verdict(run, place, entry, rules, roots) for place, entry in _rollouts(run)]
+    if lost := [str(verdict.path) for verdict in verdicts if not verdict.path.is_absolute()]:
+        message = "%d videos aren't where they were scored, such as %s; --results says where they are."
+        logger.warning(message, len(lost), lost[0])
+    return _filed(verdicts, rules, output_root or run.path / "filter")
+
+
+def filter_folder(
+    folder: Path,
+    rules: Rules,
+    output_root: Path,
+    plan: "RunPlan",
+    resources: "Resources",
+    fps: float | None = None,
+    progress: "Progress" = lambda done, total: None,
+) -> Filtered:
+    """Score a bare folder into a run under `output_root`, which a later call resumes, and filter that."""
+    from harness_agent import runner
+    from harness_agent.loose_videos import MODEL_ID, loose_videos
+
+    manifest, found = loose_videos(folder, output_root, fps)
+    runner.evaluate(runner.Work(manifest, manifest.cases, found, output_root / "run"), plan, resources, progress)
+    run, paths = Run(output_root / "run"), {case_id: own[0].path for case_id, own in found.rollouts[MODEL_ID].items()}
+    verdicts = [
+        _verdict(run, place, entry, rules, [], paths) for place, entry in _rollouts(run) if place.case_id in paths
+    ]
+    return _filed(verdicts, rules, output_root)
+
+
+def output_for(folder: Path, named: Path | None) -> Path:
+    """Where the lists of a bare folder go: never inside it, unless the user says so."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    if not named and DEFAULT_OUTPUT.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"./{DEFAULT_OUTPUT} would lie among the videos; say where the lists go with --output-root")
+    return named or DEFAULT_OUTPUT
+
+
+def judge_tree(tree: EvidenceTree, rules: Rules) -> tuple[list[Reason], list[Reason]]:
+    """The reasons to reject a scored rollout, and its other faults."""
+    counted = {skill.id for skill in tree.root.skills if skill.role != Role.DIAGNOSTIC}
+    reasons, notes = [], []
+    for found in failures(tree):
+        reason = Reason(found.name, found.reason, found.advice, found.value, found.span, found.chunk_id, found.subject)
+        (reasons if found.skill_id in counted and rules.severe(found) else notes).append(reason)
+    if (score := tree.root.score or 0.0) < rules.min_score:
+        worst = [*reasons, *notes][:1]
+        advice = worst[0].advice if worst else "No fault is large enough to name; `harnesseval show` has every answer."
+        low = f"It scores {score:.3f}, below {rules.min_score:g}"
+        reasons.append(
+            Reason(LOW_SCORE, f"{low}; its worst fault is {worst[0].name}." if worst else f"{low}.", advice, score)
+        )
+    return reasons, notes
+
+
+def _rollouts(run: Run) -> Iterator[tuple[Place, Entry]]:
+    roster = run.folder.roster()
+    return ((place, entry) for model in roster.missing for entry, places in roster.rollouts(model) for place in places)
+
+
+def _verdict(
+    run: Run, place: Place, entry: Entry, rules: Rules, roots: Sequence[Path], paths: Mapping[str, Path] = {}
+) -> Verdict:
+    path, tree_path = paths.get(place.case_id), run.folder.tree_path(place).absolute()
+
+    def verdict(path: Path, score: float | None, reasons: list[Reason], notes: list[Reason]) -> Verdict:
+        return Verdict(path, place.model_id, place.case_id, place.sample, score, reasons, tree_path, notes)
+
+    def unscored(path: Path, reason: str) -> Verdict:
+        return verdict(path, None, [Reason(UNSCORED, reason, "Mend the cause, and score it again.")], [])
+
+    try:
+        tree = run.folder.tree(place)
+    except InputError as error:
+        return unscored(path or Path(place.model_id, place.name), str(error))
+    path, changed = (path, False) if path else _locate(tree, roots)
+    if isinstance(result := result_of(tree, entry), Gap):
+        return unscored(path, result.reason)
+    if changed:
+        return unscored(path, "The file has changed since it was scored.")
+    return verdict(path, result.final, *judge_tree(tree, rules))
+
+
+def _locate(tree: EvidenceTree, roots: Sequence[Path]) -> tuple[Path, bool]:
+    """The file that a tree was made from; or else one that has taken its name, and True."""
+    there = [path for root in roots if (path := root / tree.video.path).exists()]
+    for path in there:
+        with suppress(HarnessError, OSError):
+            if Rollout(tree.model_id, path.parent, (path,)).digest() == tree.hashes.video:
+                return path, False
+    return (there[0], True) if there else (Path(tree.video.path), False)
+
+
+def _filed(verdicts: list[Verdict], rules: Rules, output_root: Path) -> Filtered:
+    from harness_agent.filter_lists import write_lists
+
+    met = {snake_case(reason.name) for verdict in verdicts for reason in verdict.notes}
+    if unknown := [name for name in rules.allow if name not in MODES and name not in met]:
+        logger.warning("No failure mode is called %s, so allowing it changes nothing.", some(unknown))
+    verdicts = sorted(verdicts, key=lambda verdict: str(verdict.path))
+    accepted, rejected = [v for v in verdicts if not v.reasons], [v for v in verdicts if v.reasons]
+    write_lists(filtered := Filtered(accepted, rejected, rules, output_root))
+    return filtered
