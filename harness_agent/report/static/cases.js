@@ -78,8 +78,11 @@ function caseView(entry) {
     withRollout(result, sample, element, (rollout) => {
       const { video, stage } = videoOf(rollout);
       const { root, video: { duration } } = rollout.tree;
-      const worst = rollout.failures.filter((failure, at, all) => all.findIndex(({ name }) => name === failure.name) === at);
-      video.controls = true;
+      const worst = distinct(rollout.failures, ({ name }) => name);
+      // Every first frame is the initial image, so the videos open at their ends. Controls would hide a third of each.
+      video.addEventListener("loadedmetadata", () => align(video));
+      for (const event of ["pointerenter", "focusin"]) element.addEventListener(event, () => (video.controls = true));
+      element.addEventListener("pointerleave", ({ pointerType }) => (video.controls = pointerType === "touch"));
       if (!task.hasChildNodes()) task.append(taskPanel(rollout));
       fill(element, h("div.screen", stage),
         h("p.title", badge(root.score), link(where, result.model),
@@ -93,12 +96,13 @@ function caseView(entry) {
   const shown = results.flatMap((result) => result.samples.filter((one) => one.file).map((sample) => [result, sample]));
   const absent = results.filter((result) => result.gap && (!result.samples.length || result.samples.some((one) => !one.file)));
   const together = h("input", {
-    type: "range", max: 1, step: "any", value: 0, "aria-label": "Position in every video",
-    oninput: () => videos().filter((video) => video.duration).forEach((video) => {
-      video.pause();
-      video.currentTime = together.valueAsNumber * video.duration;
-    }),
+    type: "range", max: 1, step: "any", value: 1, "aria-label": "Position in every video",
+    oninput: () => videos().filter((video) => video.duration).forEach(align),
   });
+  function align(video) {
+    video.pause();
+    video.currentTime = together.valueAsNumber * video.duration;
+  }
   const playAll = () => videos().forEach((video) => {
     video.currentTime = 0;
     video.play().catch(() => video.pause());
@@ -108,7 +112,7 @@ function caseView(entry) {
     task,
     shown.length > 0 && h("div.row.together", h("button", { onclick: playAll }, "Play all"),
       h("button", { onclick: () => videos().forEach((video) => video.pause()) }, "Pause"),
-      together, h("span.muted", "Drag to move each video to the same share of its length")),
+      together, h("span.muted", "Moves every video to the same share of its length")),
     grid, paged(grid, shown, card, CARDS_SHOWN),
     absent.length > 0 && [h("h2", "Not shown"), table([
       { title: "Model", value: (result) => result.model, show: (result) => link({ model: result.model }, result.model) },

@@ -93,5 +93,7 @@ function leaderboardView() {
     skillMap(rows),
     h("h2", "Commonest failure modes"),
     h("p.muted", "With the number of rollouts that show each. A click opens the worst example, at its moment."),
-    table([modelColumn, { title: "Failure modes", value: (row) => MODES.get(row.failure_modes[0]?.name)?.title, show: failureLinks }], rows));
+    h("div.fails", table([
+      modelColumn, { title: "Failure modes", value: (row) => MODES.get(row.failure_modes[0]?.name)?.title, show: failureLinks },
+    ], rows)));
 }

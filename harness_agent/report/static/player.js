@@ -49,7 +49,7 @@ function player(rollout, pick, tick) {
   const { video, stage } = videoOf(rollout);
   const duration = facts.duration || 1;
   const period = duration / Math.max(1, facts.frames - 1);
-  const placed = ([start, end]) => ({ left: percent(start / duration), width: percent((end - start) / duration) });
+  const placed = ([start, end]) => ({ left: `min(${percent(start / duration)}, 100% - 9px)`, width: percent((end - start) / duration) });
   let cited = [];
 
   const overlay = h("div.overlay");

@@ -78,7 +78,7 @@ function plot(spec, seek) {
   const pens = spec.series.map((series) => {
     const index = Math.max(asked.indexOf(series), seen.indexOf(series));
     const stroke = COLOURS[index % COLOURS.length];
-    if (series.style === "expected") return { stroke: asked.length > 1 ? stroke : "#48525e", "stroke-dasharray": "6 4" };
+    if (series.style === "expected") return { stroke: asked.length > 1 ? stroke : "#48525e", "stroke-dasharray": "6 4", class: "asked" };
     return { stroke, "stroke-dasharray": DASHES[Math.floor(index / COLOURS.length) % DASHES.length] };
   });
 
@@ -93,7 +93,7 @@ function plot(spec, seek) {
     h("svg:path.axis", { d: `M${left},${top}V${bottom}H${right}` }),
     h("svg:text.label", { x: (left + right) / 2, y: height - 5 }, spec.x_label),
     h("svg:text.label", { transform: `translate(11,${(top + bottom) / 2}) rotate(-90)` }, spec.y_label),
-    spec.series.map((series, index) => drawSeries(series, pens[index], x, y, spec.axes === "map")),
+    [...asked, ...seen].map((series) => drawSeries(series, pens[spec.series.indexOf(series)], x, y, spec.axes === "map")),
     cursor);
   const legend = spec.series.map((series, index) => h("span",
     h("svg:svg", { viewBox: "0 0 22 10" }, series.style === "points"

@@ -1,6 +1,10 @@
 // One rollout: the player on the left, and on the right why it scored as it did.
 
-const FAILURES_SHOWN = 3;
+const PLOTS_SHOWN = 2;
+
+/** The findings that weren't pruned, worst first. */
+const standingOf = (questions) => findingsOf({ questions }).filter((f) => !f.pruned).sort((a, b) => a.value - b.value);
+const exhibit = (skill, ...content) => h("section.exhibit", h("h3", badge(skill.score), " ", skillTitle(skill.id)), content);
 
 /** By node id, the skill, question and finding that lead to it. */
 function pathsOf(root) {
@@ -53,37 +57,41 @@ function rolloutBody(rollout, nodeId) {
 
   /** The worst finding of each failure mode, with buttons for the others of its kind. */
   function failureCards() {
-    const names = [...new Set(failures.map((failure) => failure.name))];
-    return names.map((name) => {
-      const [worst, ...others] = failures.filter((failure) => failure.name === name);
+    return distinct(failures, ({ name }) => name).map((worst) => {
       const node = (failure) => paths.get(failure.node_id).at(-1);
       const when = (failure) => failure.chunk_id ?? (failure.span ? seconds(failure.span[0]) : skillTitle(failure.skill_id));
-      const distinct = [...new Map(others.map((failure) => [when(failure), failure]))].filter(([at]) => at !== when(worst));
+      const others = distinct(failures.filter(({ name }) => name === worst.name), when).slice(1);
       return h("div.failure",
         h("button.whole", { onclick: () => pick(node(worst)) }, badge(worst.value),
           h("span", h("b", rollout.titleOf(node(worst))), tags(skillTitle(worst.skill_id)), h("span.words", worst.advice))),
-        distinct.length > 0 && h("p.also", "Also: ", distinct.map(([at, failure]) =>
-          h("button.quiet", { onclick: () => pick(node(failure)) }, at))));
+        others.length > 0 && h("p.also", "Also: ", others.map((failure) =>
+          h("button.quiet", { onclick: () => pick(node(failure)) }, when(failure)))));
     });
   }
 
-  /** A skill's plots; and where it draws none, the frames of its weakest answer, such as a revisit's pair. */
-  function exhibit(skill) {
-    const standing = (questions) => findingsOf({ questions }).filter((finding) => !finding.pruned);
-    const specs = [...new Map(standing(skill.questions).flatMap((f) => f.plots).map((p) => [JSON.stringify(p), p])).values()];
-    const graded = standing(skill.questions.filter((question) => !question.gate)).filter((f) => framesOf(f).length > 1);
-    const [weakest] = graded.sort((a, b) => a.value - b.value);
-    const pair = skill.role === "core" && !specs.some((spec) => spec.axes === "map") && weakest;
-    return (specs.length > 0 || pair) && h("section.exhibit",
-      h("h3", badge(skill.score), " ", skillTitle(skill.id)), pair && frames(pair), plots(specs));
+  /** What shows best how a core skill scored: the frames of its weakest answer, such as a revisit's pair, and plots. */
+  function highlights(skill) {
+    const graded = standingOf(skill.questions.filter((question) => !question.gate));
+    const drawn = standingOf(skill.questions).flatMap((finding) => finding.plots);
+    // A route is told by its map, and not by the frames of one chunk.
+    const pair = !drawn.some((spec) => spec.axes === "map") && graded.find((finding) => framesOf(finding).length > 1);
+    const specs = distinct(pair ? graded.flatMap((finding) => finding.plots) : drawn, JSON.stringify);
+    const repeats = (spec) => specs.filter(({ title }) => title === spec.title).length;
+    const best = specs.sort((a, b) => repeats(a) - repeats(b)).slice(0, PLOTS_SHOWN);
+    return (pair || best.length > 0) && exhibit(skill, pair && frames(pair), plots(best));
+  }
+
+  function everyPlot(skill) {
+    const specs = distinct(skill.questions.flatMap((q) => standingOf([q])).flatMap((f) => f.plots), JSON.stringify);
+    return specs.length > 0 && exhibit(skill, plots(specs));
   }
 
   const whole = evidenceTree(tree, { pick, frames, plots, advice, titleOf: rollout.titleOf });
   const cards = failureCards();
   const rest = cards.splice(FAILURES_SHOWN);
-  const [core, others] = [true, false].map((is) => byImportance(tree.root.skills).filter((s) => (s.role === "core") === is));
-  const exhibits = core.map(exhibit).filter(Boolean);
-  const morePlots = others.some((skill) => findingsOf(skill).some((finding) => !finding.pruned && finding.plots.length));
+  const skills = byImportance(tree.root.skills);
+  const exhibits = skills.filter((skill) => skill.role === "core").map(highlights).filter(Boolean);
+  const hasPlots = skills.some((skill) => standingOf(skill.questions).some((finding) => finding.plots.length));
   const opening = paths.get(nodeId);
   if (opening) {
     whole.reveal(opening);
@@ -96,8 +104,8 @@ function rolloutBody(rollout, nodeId) {
       tree.root.score == null && h("p.note", tree.root.reasoning),
       cards.length > 0 && [h("h2", "Why it lost score"), cards],
       rest.length > 0 && branch("extra", `${rest.length} more`, () => rest),
-      (exhibits.length > 0 || morePlots) && [h("h2", "Measurements"), exhibits],
-      morePlots && branch("extra", "Picture and motion", () => others.map(exhibit)),
+      (exhibits.length > 0 || hasPlots) && [h("h2", "Measurements"), exhibits],
+      hasPlots && branch("extra", "Every plot", () => skills.map(everyPlot)),
       h("h2", "Evidence Tree"), whole.element,
       branch("extra", "The video, tools and versions", () => facts({
         video: tree.video.path,

@@ -1,5 +1,6 @@
 // The run as the views see it, links between the views, and small parts that they share.
 
+const FAILURES_SHOWN = 3;
 const SUMMARY = DATA.summary;
 const CASES = DATA.cases.map(([id, family], index) => ({ id, family, index }));
 const CASES_BY_ID = new Map(CASES.map((entry) => [entry.id, entry]));
@@ -9,6 +10,11 @@ const GAPS = new Map(SUMMARY.leaderboard.map((row) => [row.model_id, new Map(row
 const MODES = new Map(DATA.modes.map(([name, title, description]) => [name, { title, description }]));
 
 const mean = (values) => (values.length ? values.reduce((a, b) => a + b) / values.length : null);
+/** The first item for each key. */
+function distinct(items, keyOf) {
+  const seen = new Set();
+  return items.filter((item) => !seen.has(keyOf(item)) && seen.add(keyOf(item)));
+}
 const capitalised = (words) => words.charAt(0).toUpperCase() + words.slice(1);
 const seconds = (time) => `${time.toFixed(1)} s`;
 const skillTitle = (id) =>
