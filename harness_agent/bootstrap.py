@@ -69,9 +69,9 @@ class Differences:
     freedom: Floats
     p_value: Floats
 
-    def interval(self, i: int, j: int) -> Interval:
+    def interval(self, i: int, j: int, bounds: Interval = (-1, 1)) -> Interval:
         reach = float(_student(self.freedom[i, j]) * self.error[i, j])
-        return float(self.size[i, j]) - reach, float(self.size[i, j]) + reach
+        return max(float(self.size[i, j]) - reach, bounds[0]), min(float(self.size[i, j]) + reach, bounds[1])
 
 
 class Means:
@@ -155,6 +155,14 @@ def discoveries(p_values: Floats) -> NDArray[np.bool_]:
     ordered = np.sort(p_values)
     passing = ordered[ordered <= ALPHA * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
     return p_values <= passing.max(initial=-1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that, of many tests, the chance of even one false alarm stays within the level asked for."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
 
 
 def _redrawn(values: Floats, seed: Sequence[int]) -> Floats:

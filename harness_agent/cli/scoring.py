@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from harness_agent.cli import display, given
+from harness_agent.cli import display, given, standings
 from harness_agent.errors import InputError
 from harness_agent.manifest import load_manifest
 from harness_agent.rollouts import Found, find_rollouts
@@ -31,7 +31,7 @@ def evaluate(args: Namespace) -> int:
 def merge(args: Namespace) -> int:
     from harness_agent import shards
 
-    display.leaderboard(summary := shards.merge(args.runs, args.run_root))
+    standings.leaderboard(summary := shards.merge(args.runs, args.run_root))
     display.say(f"Results are in {args.run_root}")
     unscored = ((row.model_id, gap) for row in summary.leaderboard for gap in row.gaps if gap.kind != "missing")
     return display.outcome([f"{model_id}/{gap.case_id}: {gap.reason}" for model_id, gap in unscored])
@@ -70,6 +70,7 @@ def verify(args: Namespace) -> int:
 
 
 def demo(args: Namespace) -> int:
+    from harness_agent.cli.tree_view import evidence
     from harness_agent.demo import SHOWCASE, write_demo
     from harness_agent.runner import Work
 
@@ -81,7 +82,7 @@ def demo(args: Namespace) -> int:
     model_id, family = SHOWCASE
     case_id = next(case.case_id for case in manifest.cases if case.family == family)
     folder = RunFolder(args.run_root).evaluation(model_id)
-    display.evidence(folder.tree(family, case_id))
+    evidence(folder.tree(family, case_id))
     display.say(f"The whole tree is {folder.tree_path(family, case_id)}")
     return status
 
@@ -113,7 +114,7 @@ def _run(args: Namespace, work: "Work", run_plan: RunPlan) -> int:
     with display.progress("Scoring") as advance:
         report = runner.evaluate(work, run_plan, given.resources(args), advance)
     if report.summary:
-        display.leaderboard(report.summary)
+        standings.leaderboard(report.summary)
     else:
         display.say("The last shard to finish in this run folder writes the leaderboard; `merge` joins other folders.")
     display.usage(report.usage)

@@ -1,0 +1,45 @@
+"""The commands that set scores against other scores, and against people's ratings."""
+
+import argparse
+from pathlib import Path
+
+from harness_agent.cli.arguments import options
+
+
+def _tolerance(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
+
+
+def register(commands: options.Commands) -> None:
+    purpose = "Show what got better or worse from A to B, and whether that is more than noise."
+    compare = commands.add("compare", "rankings:compare", purpose)
+    add = compare.add_argument
+    add("a", metavar="A", help="the baseline: a run, a model's evaluation folder, or RUN:MODEL")
+    add("b", metavar="B", help="the candidate, named in any of the same ways")
+    which = compare.add_mutually_exclusive_group().add_argument
+    which("--run-root", type=Path, metavar="DIR", help="A and B are the ids of two models in this run")
+    which("--model-id", action="append", default=[], metavar="ID", help="only this model of both runs; repeatable")
+    add("--fail-on-regression", action="store_true", help="exit 1 if B is worse, lost cases, or fell on too few cases")
+    add("--tolerance", type=_tolerance, metavar="FALL", help="a fall that the gate allows; default: 0.01")
+    add("--json", type=Path, metavar="FILE", help="also write the whole comparison here")
+
+    agree = commands.group("agree", "Check the scores against people's blind ratings.")
+    add = agree.add(
+        "export", "rankings:export_pairs", "Write a page on which people rate blind A/B pairs."
+    ).add_argument
+    add("--run-root", type=Path, required=True, metavar="DIR", help="the run; the key to the pairs is kept in it")
+    add("--output-root", type=Path, required=True, metavar="DIR", help="a new folder, to send to the raters")
+    add("--pairs", type=options.positive(int), default=100, metavar="N", help="at most this many; default: 100")
+    add("--model-id", action="append", default=[], metavar="ID", help="only this model; repeatable")
+    add("--seed", type=options.seed, default=0, metavar="N", help="picks the pairs; default: 0")
+
+    purpose = "Read ratings back, and show how often each skill and the final score agree with them."
+    add = agree.add("report", "rankings:report_agreement", purpose).add_argument
+    add("ratings", type=Path, nargs="+", metavar="RATINGS", help="CSV files, or folders of them")
+    add("--run-root", type=Path, required=True, metavar="DIR", help="the run that the pairs came from")
+    add("--json", type=Path, metavar="FILE", help="also write the figures and every disagreement here")
