@@ -1,9 +1,10 @@
 """Array types, and storage that keeps memory flat however long a video is."""
 
+import os
 import tempfile
 import threading
 import weakref
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +26,11 @@ def for_plot(series: Array) -> slice:
 
 
 class Spool:
-    """A growing list of arrays of one shape, which moves to a temporary file when it gets large."""
+    """A growing list of read-only arrays of one shape, which moves to a temporary file when it gets large."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._kept: list[Array] = []
+        self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
         self._length = 0
         self._first: Array = np.empty(0)
@@ -38,16 +39,28 @@ class Spool:
         with self._lock:
             if not self._length:
                 self._first = array
-            self._file.seek(self._length * self._first.nbytes)
-            self._file.write(np.ascontiguousarray(array, self._first.dtype).reshape(self._first.shape).data)
+            own = np.array(array, self._first.dtype, order="C").reshape(self._first.shape)
+            own.flags.writeable = False
+            self._kept.append(own)
             self._length += 1
+            if self._length * own.nbytes > _IN_MEMORY_BYTES:
+                self._spill()
+
+    def _spill(self) -> None:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._file.seek(0, os.SEEK_END)
+        self._file.writelines(array.data for array in self._kept)
+        self._kept.clear()
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, index: int | np.integer[Any]) -> Array:
-        position = range(self._length)[index]
         with self._lock:
-            self._file.seek(position * self._first.nbytes)
+            if self._file is None:
+                return self._kept[index]
+            self._file.seek(range(self._length)[index] * self._first.nbytes)
             data = self._file.read(self._first.nbytes)
         return np.frombuffer(data, self._first.dtype).reshape(self._first.shape)

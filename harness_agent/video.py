@@ -1,6 +1,7 @@
 """Decoding: one pass over a video or a folder of frames, straight to a `Clip`."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -158,17 +159,19 @@ class _Scaler:
         self.stored_size = frame.width, frame.height
         self.native_size = self.stored_size[::-1] if self.turns % 2 else self.stored_size
         self._width, self._height = working_size(frame.width * first.pixel_aspect / frame.height)
-        # One each, since a reformatter rebuilds its filters whenever the size changes.
-        self._reformatters = {1: VideoReformatter(), 2: VideoReformatter(), 0: VideoReformatter()}
+        # One for each kind of result, since a reformatter rebuilds its filters whenever that changes.
+        self._reformatters: dict[tuple[int, int, str], VideoReformatter] = defaultdict(VideoReformatter)
+
+    def _as(self, frame: av.VideoFrame, size: tuple[int, int], pixels: str) -> av.VideoFrame:
+        method = "AREA" if size[0] <= frame.width else "BICUBIC"
+        return self._reformatters[*size, pixels].reformat(frame, *size, pixels, interpolation=method, threads=1)
 
     def rgb(self, frame: av.VideoFrame, scale: int) -> Image:
-        width, height = self._width * scale, self._height * scale
-        method = "AREA" if width <= frame.width else "BICUBIC"
-        scaled = self._reformatters[scale].reformat(frame, width, height, "rgb24", interpolation=method)
-        return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), self.turns))
+        size = self._width * scale, self._height * scale
+        return np.ascontiguousarray(np.rot90(self._as(frame, size, "rgb24").to_ndarray(), self.turns))
 
     def native_crop(self, frame: av.VideoFrame) -> Image:
-        gray = self._reformatters[0].reformat(frame, *self.stored_size, "gray").to_ndarray()
+        gray = self._as(frame, self.stored_size, "gray").to_ndarray()
         top, left = (max(0, side - _NATIVE_CROP) // 32 * 16 for side in gray.shape)
         return np.array(gray[top : top + _NATIVE_CROP, left : left + _NATIVE_CROP], np.uint8)
 

@@ -8,7 +8,7 @@ from harness_agent.audit import picture
 from harness_agent.simulator import faults
 from harness_agent.simulator.journeys import journey
 from harness_agent.taxonomy import Family
-from harness_agent.tools.likeness import lost_detail
+from harness_agent.tools.likeness import lost_detail, ring_spectra
 from harness_agent.tools.picture import edge_width, grid_step, noise_level
 from harness_agent.video import read_image, read_whole
 
@@ -56,9 +56,10 @@ def test_neither_sharpening_nor_grain_hides_lost_detail(gray):
     soft = cv2.GaussianBlur(gray, (0, 0), 0.8)
     sharpened = cv2.addWeighted(soft, 2, cv2.GaussianBlur(soft, (0, 0), 1.2), -1, 0)
     assert edge_width(sharpened)[0] < edge_width(soft)[0]
-    assert lost_detail(gray, soft) == pytest.approx(0.8, abs=0.1)
-    assert lost_detail(gray, with_grain(soft, 5)) == pytest.approx(lost_detail(gray, soft), abs=0.05)
-    assert lost_detail(gray, sharpened) > lost_detail(gray, soft)
+    plain, grainy, sharp = (lost_detail(ring_spectra(gray, copy)) for copy in (soft, with_grain(soft, 5), sharpened))
+    assert plain == pytest.approx(0.8, abs=0.1)
+    assert grainy == pytest.approx(plain, abs=0.05)
+    assert sharp > plain
 
 
 def test_a_sound_clip_has_no_fault(examiner, walk):

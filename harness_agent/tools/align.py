@@ -1,6 +1,7 @@
 """Laying one view of a scene over another."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -97,4 +98,10 @@ def align_initial_image(bench: Workbench) -> Alignment:
     """Where the case's initial image lies in the first frame, since models crop and stretch it."""
     height, width = bench.initial_image.shape[:2]
     small = cv2.resize(bench.initial_image, working_size(width / height), interpolation=cv2.INTER_AREA)
-    return align(keypoints_of(small), bench.call(frame_keypoints, 0))
+    return align(_remembered_keypoints(small.tobytes(), small.shape), bench.call(frame_keypoints, 0))
+
+
+@lru_cache(64)
+def _remembered_keypoints(pixels: bytes, shape: tuple[int, ...]) -> Keypoints:
+    """Every model's rollout of a case has the same initial image."""
+    return keypoints_of(np.frombuffer(pixels, np.uint8).reshape(shape))

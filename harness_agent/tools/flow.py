@@ -1,7 +1,7 @@
 """Optical flow through a whole clip, with how far it can be trusted."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -34,7 +34,7 @@ class FlowStep:
     inside: Array
     """Whether the cell is still in the picture in the second frame."""
 
-    @property
+    @cached_property
     def textured(self) -> Array:
         return self.inside & (self.gradient > _TEXTURED)
 
@@ -53,14 +53,15 @@ class Flow:
     """For each step, the mean motion of textured cells, in frame diagonals a second."""
     followed: Array
     """For each step, the share of textured cells that the flow explains."""
-    _steps: Spool
+    _moves: Spool
+    _planes: Spool
 
     def __len__(self) -> int:
-        return len(self._steps)
+        return len(self._moves)
 
     def __getitem__(self, step: int) -> FlowStep:
-        planes = self._steps[step]
-        return FlowStep(planes[..., :2], planes[..., 2], planes[..., 3], planes[..., 4], planes[..., 5] > 0.99)
+        mismatch, gradient, corner, inside = self._planes[step]
+        return FlowStep(self._moves[step], mismatch, gradient, corner, inside > 0)
 
     def step_at(self, index: int) -> int:
         """The position in `indices` nearest to a frame."""
@@ -68,9 +69,7 @@ class Flow:
 
     def carry(self, points: Array, step: int) -> Array:
         """Where an N×2 array of pixel positions is one step later."""
-        cells = ((points + 0.5) / CELL - 0.5).astype(np.float32)[None]
-        moves = cv2.remap(self[step].flow.copy(), cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        moved: Array = points + moves[0]
+        moved: Array = points + from_cells(self._moves[step], points)
         return moved
 
     @property
@@ -84,18 +83,18 @@ class Flow:
 def optical_flow(bench: Workbench) -> Flow:
     """Dense optical flow between successive sampled frames."""
     clip, indices = bench.clip, bench.clip.sample(bench.rate)
-    pairs, steps = list(pairwise(indices)), Spool()
+    pairs, moves, planes = list(pairwise(indices)), Spool(), Spool()
     for start in range(0, len(pairs), _BATCH):
         frames = [(clip.frames[first], clip.frames[second]) for first, second in pairs[start : start + _BATCH]]
         for (first, second), field in zip(frames, flow_between(bench, frames), strict=True):
-            steps.append(_assess(first, second, field))
-    count = len(steps)
-    flow = Flow(indices, clip.times[indices], np.zeros(count), np.ones(count), steps)
+            moves.append(cells := to_cells(field))
+            planes.append(np.array([*_assess(first, second, field), _stays_inside(cells)]))
+    flow = Flow(indices, clip.times[indices], np.zeros(len(pairs)), np.ones(len(pairs)), moves, planes)
     for number, seconds in enumerate(np.diff(flow.times)):
         step = flow[number]
-        if (textured := step.textured).any():
-            flow.speed[number] = np.hypot(*step.flow[textured].T).mean() / np.hypot(*clip.size) / seconds
-            flow.followed[number] = step.followed.sum() / textured.sum()
+        if textured := np.count_nonzero(step.textured):
+            flow.speed[number] = lengths(step.flow)[step.textured].mean() / np.hypot(*clip.size) / seconds
+            flow.followed[number] = np.count_nonzero(step.followed) / textured
     return flow
 
 
@@ -110,16 +109,44 @@ def pixel_grid(width: int, height: int) -> Array:
     return np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
 
 
+def sample(image: Array, points: Array) -> Array:
+    """An image's values at a list or a grid of float32 pixel positions."""
+    grid = points if points.ndim == 3 else points[None]
+    values: Array = cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return values if points.ndim == 3 else values[0]
+
+
+def in_frame(points: Array, size: tuple[int, int], margin: float = 0) -> Array:
+    """Which of a list or a grid of pixel positions are in a picture, and at least `margin` from its edges."""
+    far = size[0] - 1.0 - margin, size[1] - 1.0 - margin
+    inside: Array = cv2.inRange(points.reshape(1, -1, 2), (margin, margin), far).reshape(points.shape[:-1]) > 0
+    return inside
+
+
 def pull_back(image: Array, field: Array) -> Array:
     """The second frame of a pair, moved back along a full-size flow field to lie over the first."""
-    targets = pixel_grid(*field.shape[1::-1]) + field
-    pulled: Array = cv2.remap(image, targets, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return pulled
+    return sample(image, pixel_grid(*field.shape[1::-1]) + field)
+
+
+def lengths(field: Array) -> Array:
+    """Of each vector in a float32 flow field."""
+    magnitudes: Array = cv2.magnitude(*cv2.split(field))
+    return magnitudes
+
+
+def halved(image: Array) -> Array:
+    """Each square of four pixels, averaged. OpenCV does this twice faster than it averages sixteen."""
+    half: Array = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return half
 
 
 def to_cells(plane: Array) -> Array:
-    cells: Array = cv2.resize(plane, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
-    return cells
+    return halved(halved(plane))
+
+
+def from_cells(cells: Array, points: Array) -> Array:
+    """The values of a grid of cells at an N×2 array of pixel positions."""
+    return sample(cells, ((points + 0.5) / CELL - 0.5).astype(np.float32))
 
 
 def to_lab(rgb: Array) -> Array:
@@ -128,18 +155,17 @@ def to_lab(rgb: Array) -> Array:
     return lab
 
 
-def _assess(first: Image, second: Image, field: Array) -> Array:
-    height, width = first.shape[:2]
-    pulled = pull_back(second, field)
-    before, after = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY).astype(np.float32) for frame in (first, pulled))
+def _assess(first: Image, second: Image, field: Array) -> tuple[Array, Array, Array]:
+    """The mismatch, gradient and corner of a `FlowStep`."""
+    before, after = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY).astype(np.float32) for frame in (first, second))
+    after = pull_back(after, field)
+    after *= (cv2.mean(before)[0] + 1) / (cv2.mean(after)[0] + 1)
     dx, dy = (cv2.Sobel(before, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     xx, xy, yy = to_cells(dx * dx), to_cells(dx * dy), to_cells(dy * dy)
-    corner = np.sqrt(np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0))
-    cells = to_cells(field)
-    targets = (pixel_grid(width // CELL, height // CELL) + 0.5) * CELL + cells
-    inside = (
-        (targets[..., 0] > 1) & (targets[..., 0] < width - 1) & (targets[..., 1] > 1) & (targets[..., 1] < height - 1)
-    )
-    gain = (cv2.mean(before)[0] + 1) / (cv2.mean(after)[0] + 1)
-    mismatch = to_cells(cv2.absdiff(before, after * gain))
-    return np.dstack([cells, mismatch, np.sqrt(xx + yy), corner, inside]).astype(np.float32)
+    corner = np.sqrt(np.maximum((xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy), 0))
+    return to_cells(cv2.absdiff(before, after)), np.sqrt(xx + yy), corner
+
+
+def _stays_inside(cells: Array) -> Array:
+    rows, columns = cells.shape[:2]
+    return in_frame((pixel_grid(columns, rows) + 0.5) * CELL + cells, (columns * CELL + 1, rows * CELL + 1), 1)

@@ -1,14 +1,14 @@
 """Following the pixels of a thing through a clip, forwards or backwards, and noting their colours on the way."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Box, Image, Spool
-from harness_agent.tools.flow import CELL, optical_flow, pixel_grid
+from harness_agent.tools.flow import CELL, halved, in_frame, optical_flow, pixel_grid, pull_back, sample
 from harness_agent.tools.workbench import Workbench
 
 SHRINK = 2
@@ -84,9 +84,9 @@ def film_of(bench: Workbench) -> Film:
     """Small frames, with flow in both directions."""
     flow, frames, motions = bench.call(optical_flow), Spool(), Spool()
     for index in flow.indices:
-        frames.append(cv2.resize(bench.clip.frames[index], None, None, 1 / SHRINK, 1 / SHRINK, cv2.INTER_AREA))
+        frames.append(halved(bench.clip.frames[index]))
     for step in range(len(flow)):
-        forward = _repaired(np.ascontiguousarray(flow[step].flow) / SHRINK, frames[step], frames[step + 1])
+        forward = _repaired(flow[step].flow / SHRINK, frames[step], frames[step + 1])
         origins = pixel_grid(*forward.shape[1::-1]) - forward * (SHRINK / CELL)
         motions.append(np.array([forward, -sample(forward, origins)]))
     return Film(flow.indices, flow.times, flow.confidence, frames, motions)
@@ -97,9 +97,8 @@ def _repaired(moves: Array, first: Image, second: Image) -> Array:
     size = first.shape[1::-1]
 
     def misfit(field: Array) -> Array:
-        gap = cv2.absdiff(first, sample(second, pixel_grid(*size) + cv2.resize(field, size)))
-        gap = cv2.resize(cv2.cvtColor(gap, cv2.COLOR_RGB2GRAY), moves.shape[1::-1], interpolation=cv2.INTER_AREA)
-        smooth: Array = cv2.blur(gap, (5, 5))
+        gap = cv2.absdiff(first, pull_back(second, cv2.resize(field, size)))
+        smooth: Array = cv2.blur(halved(cv2.cvtColor(gap, cv2.COLOR_RGB2GRAY)), (5, 5))
         return smooth
 
     cells = (pixel_grid(*moves.shape[1::-1]) + 0.5) * (CELL / SHRINK) - 0.5
@@ -113,13 +112,6 @@ def _repaired(moves: Array, first: Image, second: Image) -> Array:
     return np.where((doubtful & (misfit(planar) < 0.6 * own))[..., None], planar, moves)
 
 
-def sample(image: Array, points: Array) -> Array:
-    """An image's values at a list or a grid of float32 pixel positions."""
-    grid = points if points.ndim == 3 else points[None]
-    values: Array = cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return values if points.ndim == 3 else values[0]
-
-
 def difference(first: Array, second: Array) -> Array:
     """How far apart colours are, in the channel where they differ most."""
     gap = np.abs(first - second)
@@ -127,15 +119,14 @@ def difference(first: Array, second: Array) -> Array:
     return largest
 
 
-def in_frame(points: Array, size: tuple[int, int], margin: float = 0) -> Array:
-    x, y = points[..., 0], points[..., 1]
-    inside: Array = (x >= margin) & (y >= margin) & (x <= size[0] - 1 - margin) & (y <= size[1] - 1 - margin)
-    return inside
-
-
 def thinned(items: Array, most: int) -> Array:
     """At most so many, evenly spread. A fixed stride would pick columns out of a rectangle."""
-    return items if len(items) <= most else items[(np.arange(most) * _GOLDEN % 1 * len(items)).astype(int)]
+    return items if len(items) <= most else items[(_spread(most) * len(items)).astype(int)]
+
+
+@cache
+def _spread(count: int) -> Array:
+    return np.arange(count) * _GOLDEN % 1
 
 
 def window_around(points: Array, frame: Image, margin: int) -> tuple[slice, slice]:

@@ -3,16 +3,8 @@
 import cv2
 import numpy as np
 
-from harness_agent.tools.following import (
-    VISIBLE_CHANGE,
-    Film,
-    Trail,
-    difference,
-    in_frame,
-    sample,
-    thinned,
-    window_around,
-)
+from harness_agent.tools.flow import in_frame, sample
+from harness_agent.tools.following import VISIBLE_CHANGE, Film, Trail, difference, thinned, window_around
 from harness_agent.tools.palette import COLOURS, NEARBY, colour_gaps
 from harness_agent.tools.patches import stirred
 

@@ -9,18 +9,8 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Box, Span
-from harness_agent.tools.flow import CELL, pixel_grid
-from harness_agent.tools.following import (
-    SHRINK,
-    Film,
-    Trail,
-    difference,
-    film_of,
-    follow,
-    in_frame,
-    sample,
-    thinned,
-)
+from harness_agent.tools.flow import CELL, in_frame, lengths, pixel_grid, sample
+from harness_agent.tools.following import SHRINK, Film, Trail, difference, film_of, follow, thinned
 from harness_agent.tools.patches import lost_patches, standing_out, stirred
 from harness_agent.tools.workbench import Workbench
 
@@ -78,7 +68,7 @@ def _flow_spikes(film: Film) -> Iterator[tuple[int, Array]]:
         before = -film.motion(step, step - 1) * (seconds[1] / seconds[0])
         after = sample(film.motion(step + 1, step + 2), cells + moves * (SHRINK / CELL)) * (seconds[1] / seconds[2])
         spike = moves - np.clip(moves, np.minimum(before, after), np.maximum(before, after))
-        far = cv2.erode((cv2.magnitude(*cv2.split(spike)) > _LEAST_PIXELS).view(np.uint8), None)
+        far = cv2.erode((lengths(spike) > _LEAST_PIXELS).view(np.uint8), None)
         if not 0 < far.mean() < 0.3:  # If everything leaps, it is the camera.
             continue
         _, labels, sizes, _ = cv2.connectedComponentsWithStats(far)
@@ -145,5 +135,5 @@ def _likeness(trail: Trail, vacated: float) -> float:
 def _travel(film: Film, points: Array, positions: list[int]) -> Array:
     """For each step of a trail, how far it goes against the picture as a whole."""
     drifts = [film.drift(*pair) for pair in pairwise(positions)]
-    lengths: Array = np.hypot(*(np.median(np.diff(points, axis=0), axis=1) - drifts).T)
-    return lengths
+    travelled: Array = np.hypot(*(np.median(np.diff(points, axis=0), axis=1) - drifts).T)
+    return travelled

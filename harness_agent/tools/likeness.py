@@ -22,6 +22,8 @@ _GONE = 0.15
 """Contrast below this share of the original is lost in the noise."""
 _HALO_WEIGHT = 1.5
 """Enough to undo an unsharp mask whose radius is half a pixel."""
+Spectra = tuple[Array, Array, Array, Array]
+"""Each ring's frequency, the power that two pictures share in it, and the power of each."""
 
 
 @dataclass(frozen=True)
@@ -57,24 +59,25 @@ def initial_likeness(bench: Workbench) -> Likeness:
     source, gray = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (bench.initial_image, frame))
     framing = framings[best]
     for _ in range(2):
-        framing = _correction(_framed(source, framing, gray), gray) @ framing
+        framing = _correction(_framed(source, framing, gray, cv2.INTER_LINEAR), gray) @ framing
     # On a plain drawing the correction can go astray, and misalignment would pass for blur.
     closest = min(
-        (_framed(source, way, gray) for way in (framing, *framings[:2])), key=lambda view: _mismatch(view, gray)
+        (framing, *framings[:2]), key=lambda way: _mismatch(_framed(source, way, gray, cv2.INTER_LINEAR), gray)
     )
-    blur = np.hypot(lost_detail(closest, gray), garbled_detail(closest, gray)) / np.hypot(width, height)
+    spectra = ring_spectra(_framed(source, closest, gray), gray)
+    blur = np.hypot(lost_detail(spectra), garbled_detail(spectra)) / np.hypot(width, height)
     contrast = float(small.std(axis=(0, 1)).max())
     return Likeness(correlations[best], float(gap), float(blur), max(alignment.confidence, contrast / (contrast + 5)))
 
 
-def lost_detail(source: Image, copy: Image) -> float:
+def lost_detail(spectra: Spectra) -> float:
     """The blur between two aligned pictures, as a radius in pixels that neither grain nor sharpening can shrink.
 
     Grain is unrelated to the source, so it drops out of the cross-spectrum. Blur takes contrast in proportion to the
     square of the frequency. Sharpening gives back more than that at low frequencies and less at high ones, so the
     difference between the two shows it, and is counted against the picture.
     """
-    frequencies, shared, power, _ = _ring_spectra(source, copy)
+    frequencies, shared, power, _ = spectra
     kept = np.maximum(shared / (power + 1e-6), 1e-3)
     finest = min(_FINEST, np.interp(-_GONE * kept[0], -np.minimum.accumulate(kept), frequencies))
 
@@ -87,15 +90,14 @@ def lost_detail(source: Image, copy: Image) -> float:
     return float(np.sqrt(max(fine + _HALO_WEIGHT * (fine - coarse), coarse, -2 * _HALO_WEIGHT * coarse)))
 
 
-def garbled_detail(source: Image, copy: Image) -> float:
+def garbled_detail(spectra: Spectra) -> float:
     """Coarse compression keeps an edge's contrast but misplaces it, which no filter does. As a blur's radius."""
-    frequencies, shared, power, copy_power = _ring_spectra(source, copy)
+    frequencies, shared, power, copy_power = spectra
     incoherent = (1 - shared**2 / (power * copy_power + 1e-6)) * (power > 1)
     return float(np.sqrt(_MISPLACED_VARIANCE * max(incoherent[frequencies < _COARSE_DETAIL].mean(), 0)))
 
 
-def _ring_spectra(source: Image, copy: Image) -> tuple[Array, Array, Array, Array]:
-    """Each ring's frequency, the power that the two pictures share in it, and the power of each."""
+def ring_spectra(source: Image, copy: Image) -> Spectra:
     window, rings = _spectral_layout(*source.shape)
     before, after = (np.fft.rfft2((image - np.float32(image.mean())) * window).ravel() for image in (source, copy))
     pairs = (before, after), (before, before), (after, after)
@@ -117,15 +119,15 @@ def _resized(image: Image, width: int, height: int) -> Image:
     return resized
 
 
-def _framed(image: Image, framing: Array, like: Image) -> Image:
-    """Warped at twice the size and then averaged down, as decoding averages the frames."""
+def _framed(image: Image, framing: Array, like: Image, method: int = cv2.INTER_CUBIC) -> Image:
+    """Warped at twice the size and then averaged down, as decoding averages the frames. Only cubic keeps the detail."""
     height, width = like.shape[:2]
     if image.shape[1] > 3 * width:
         image = _resized(image, 2 * width, 2 * height)
     scale = 2 if image.shape[1] > width else 1
     size = scale * width, scale * height
     matrix = to_pixels(*size) @ framing @ np.linalg.inv(to_pixels(*image.shape[1::-1]))
-    warped = cv2.warpPerspective(image, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    warped = cv2.warpPerspective(image, matrix, size, flags=method, borderMode=cv2.BORDER_REPLICATE)
     return _resized(warped, width, height)
 
 

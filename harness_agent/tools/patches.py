@@ -8,17 +8,8 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Image
-from harness_agent.tools.flow import pixel_grid
-from harness_agent.tools.following import (
-    VISIBLE_CHANGE,
-    Film,
-    difference,
-    film_of,
-    in_frame,
-    sample,
-    thinned,
-    window_around,
-)
+from harness_agent.tools.flow import in_frame, pixel_grid, sample
+from harness_agent.tools.following import VISIBLE_CHANGE, Film, difference, film_of, thinned, window_around
 from harness_agent.tools.palette import foreign
 from harness_agent.tools.workbench import Workbench
 

@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Image
+from harness_agent.tools.flow import halved
 from harness_agent.tools.workbench import Workbench
 
 _REBLUR = 2.0
 """Pixels. Edges are found at this scale, which grain hardly reaches."""
+_REBLUR_KERNEL = cv2.getGaussianKernel(13, _REBLUR)
 _FAINTEST_EDGE = 0.5
 """Grey levels a pixel. Anything weaker may be banding."""
 _WIDEST_EDGE = 12.0
@@ -63,7 +65,7 @@ def picture_quality(bench: Workbench) -> PictureQuality:
     clip, rows = bench.clip, []
     for number in range(len(clip.details)):
         gray = cv2.cvtColor(clip.details[number], cv2.COLOR_RGB2GRAY)
-        small = cv2.resize(gray, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+        small = halved(halved(gray))
         grain, seams = noise_level(gray), grid_step(clip.native_crops[number])
         rows.append((*edge_width(gray), grain, seams, *clipped_shares(small), textured_share(small, grain)))
     initial = cv2.cvtColor(bench.initial_image, cv2.COLOR_RGB2GRAY)
@@ -75,16 +77,16 @@ def picture_quality(bench: Workbench) -> PictureQuality:
 
 def edge_width(gray: Image) -> tuple[float, int]:
     """Blurring flattens a sharp edge much and a soft one little, whatever its contrast. Also counts the edge pixels."""
-    fine = gray.astype(np.float32)
-    coarse = cv2.GaussianBlur(fine, (13, 13), _REBLUR)
+    coarse = cv2.sepFilter2D(gray, cv2.CV_32F, _REBLUR_KERNEL, _REBLUR_KERNEL)
     # Canny wants whole numbers, so slopes are in 64ths of a grey level.
     dx, dy = (cv2.Sobel(coarse, cv2.CV_32F, *order, scale=8).astype(np.int16) for order in ((1, 0), (0, 1)))
-    strong = np.percentile(np.hypot(dx[::3, ::3], dy[::3, ::3]), 99.5)
+    strong = np.percentile(cv2.magnitude(dx[::3, ::3].astype(np.float32), dy[::3, ::3].astype(np.float32)), 99.5)
     least = max(0.4 * float(strong), 64 * _FAINTEST_EDGE)
     ridges = cv2.Canny(dx, dy, least, least, L2gradient=True)[3:-3, 3:-3]
-    if (found := cv2.findNonZero(ridges)) is None:
+    if not len(found := np.flatnonzero(ridges > 0)):
         return _WIDEST_EDGE / float(np.hypot(*gray.shape)), 0
-    x, y = found.reshape(-1, 2).T + 3
+    y, x = np.add(np.divmod(found, ridges.shape[1]), 3)
+    fine = gray.astype(np.int16)
     across, down = dx[y, x] / 64, dy[y, x] / 64
     # Only the slope across the edge counts, with its sign, so that grain averages out.
     steep = ((fine[y, x + 1] - fine[y, x - 1]) * across + (fine[y + 1, x] - fine[y - 1, x]) * down) / 2

@@ -10,20 +10,12 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from harness_agent.arrays import Array, Box, Image, Span
 from harness_agent.tools.boxes import area, intersection
-from harness_agent.tools.flow import pixel_grid
-from harness_agent.tools.following import (
-    VISIBLE_CHANGE,
-    Film,
-    Trail,
-    difference,
-    film_of,
-    follow,
-    sample,
-    window_around,
-)
+from harness_agent.tools.flow import sample
+from harness_agent.tools.following import VISIBLE_CHANGE, Film, Trail, difference, film_of, follow, window_around
 from harness_agent.tools.hiding import went_out_of_sight
 from harness_agent.tools.palette import NEARBY, novelty_of
 from harness_agent.tools.patches import Patch, lost_patches, standing_out
@@ -146,11 +138,14 @@ def _clarity(solidity: float, novelty: float, unrest: float) -> float:
 
 def _missing(film: Film, patch: Patch) -> float:
     """How badly the patch fits the best place nearby, as a share of how badly it fits where the flow takes it."""
-    colours, other = sample(film.frames[patch.start], patch.outlined), film.frames[patch.end]
-    offsets = pixel_grid(2 * NEARBY + 1, 2 * NEARBY + 1).reshape(-1, 1, 2) - NEARBY
-    seen = sample(other, offsets + (patch.outlined + patch.shift))
-    red, green, blue = cv2.split(cv2.absdiff(seen, np.broadcast_to(colours, seen.shape)))
-    misfits = cv2.max(cv2.max(red, green), blue).mean(axis=1)
+    pixels, side = patch.outlined.astype(int), 2 * NEARBY + 1
+    low, high = pixels.min(axis=0), pixels.max(axis=0)
+    # Every point moves by the same fraction of a pixel, so one resampling serves for all the places.
+    around = cv2.getRectSubPix(film.frames[patch.end], high - low + side, (low + high) / 2 + patch.shift)
+    x, y = (pixels - low).T
+    seen = sliding_window_view(np.array(cv2.split(around)), (side, side), axis=(1, 2))[:, y, x]
+    colours = sample(film.frames[patch.start], patch.outlined).T[..., None, None]
+    misfits = (np.maximum(seen, colours) - np.minimum(seen, colours)).max(axis=0).mean(axis=0, dtype=np.float32).ravel()
     return float(misfits.min() / max(misfits[len(misfits) // 2], 1))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from harness_agent.arrays import Array
 from harness_agent.clip import Clip
-from harness_agent.tools.flow import to_cells
+from harness_agent.tools.flow import halved, to_cells
+from harness_agent.tools.following import difference
 from harness_agent.tools.workbench import Workbench
 
 _SWING_SECONDS = 0.5
@@ -41,17 +42,17 @@ class Light:
 
 def frame_light(bench: Workbench) -> Light:
     """How the light of the whole picture rises and falls, in every frame."""
-    clip, steps, means = bench.clip, [], []
+    clip = bench.clip
     previous = _thumbnail(clip, 0)
+    whole, middle, brightness = np.zeros((3, len(clip), 3))
     for index in range(len(clip)):
         current = _thumbnail(clip, index)
-        changes = np.sort((current - previous).reshape(-1, 3).T)
-        quarter = changes.shape[1] // 4
-        # A passing object moves the mean, and a fast turn the middle half. A change of light moves both.
-        steps.append(np.median([changes.mean(axis=1), changes[:, quarter:-quarter].mean(axis=1), np.zeros(3)], axis=0))
-        means.append(current.mean())
-        previous = current
-    level = 1 + np.cumsum(steps, axis=0) / max(np.mean(means), _DARKEST)
+        changes, quarter = np.sort(current - previous), current.shape[1] // 4
+        whole[index], middle[index] = changes.mean(axis=1), changes[:, quarter:-quarter].mean(axis=1)
+        brightness[index], previous = current.mean(), current
+    # A passing object moves the mean, and a fast turn the middle half. A change of light moves both.
+    steps = np.median([whole, middle, np.zeros_like(whole)], axis=0)
+    level = 1 + np.cumsum(steps, axis=0) / max(brightness.mean(), _DARKEST)
     window = np.ones((2 * max(1, round(_SWING_SECONDS / 2 / clip.period)) + 1, 1), np.uint8)
     # Closing and opening agree wherever the light only climbs or only sinks, as it does in a fade or at a cut.
     padded = np.pad(level, ((len(window),) * 2, (0, 0)), "edge")
@@ -78,7 +79,7 @@ def movement(bench: Workbench) -> Movement:
     for index in indices:
         cells = to_cells(clip.frames[index]).astype(np.float32)
         gain = np.median((cells[::3, ::3] + 1) / (first[::3, ::3] + 1), axis=(0, 1))
-        shares.append(np.mean(np.abs(cells - np.minimum(first * gain, 255)).max(axis=2) > _MOVED))
+        shares.append(np.mean(difference(cells, np.minimum(first * gain, 255)) > _MOVED))
     return Movement(float(max(shares)), indices[int(np.argmax(shares))], len(clip) / (len(clip) + 3))
 
 
@@ -141,5 +142,5 @@ def _cadence(shown: Array) -> tuple[float, float]:
 
 
 def _thumbnail(clip: Clip, index: int) -> Array:
-    small: Array = cv2.resize(clip.frames[index], None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
-    return small.astype(np.float32)
+    """Red, green and blue, each as a row of block averages."""
+    return halved(to_cells(clip.frames[index])).reshape(-1, 3).T.astype(np.float32, order="C")

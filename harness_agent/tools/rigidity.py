@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Box
-from harness_agent.tools.flow import CELL, optical_flow, pixel_grid
-from harness_agent.tools.following import SHRINK, Film, film_of, in_frame, sample, thinned
+from harness_agent.tools.flow import CELL, in_frame, lengths, optical_flow, pixel_grid, sample
+from harness_agent.tools.following import SHRINK, Film, film_of, thinned
 from harness_agent.tools.patches import Patch, lost_patches
 from harness_agent.tools.workbench import Workbench
 
@@ -98,9 +98,9 @@ def surface_wobble(bench: Workbench) -> Wobble:
         bend = _bend(film.motion(number, number + 1), step.gradient)
         if number in new_commands:  # Parallax reverses with the camera, and that is no wobble.
             history, bend = history * 0, bend * 0
-        latest = np.dstack([bend, cv2.magnitude(*cv2.split(bend))])
-        history = (history * np.float32(np.exp(-seconds / _MEMORY_SECONDS)) + latest) * trusted[..., None]
-        undone = cv2.medianBlur(history[..., 2] - np.hypot(history[..., 0], history[..., 1]), 5)
+        latest = cv2.merge([bend, lengths(bend)])
+        history = (history * np.float32(np.exp(-seconds / _MEMORY_SECONDS)) + latest) * cv2.merge([trusted] * 3)
+        undone = cv2.medianBlur(history[..., 2] - lengths(history[..., :2]), 5)
         _, most, _, (x, y) = cv2.minMaxLoc(cv2.blur(undone, (2 * _REACH + 1,) * 2, borderType=cv2.BORDER_CONSTANT))
         rows, columns = undone.shape
         overall.append(undone.mean() / np.hypot(*film.size))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from harness_agent.arrays import Array
-from harness_agent.tools.flow import FlowStep, optical_flow
+from harness_agent.tools.flow import FlowStep, lengths, optical_flow
 from harness_agent.tools.workbench import Workbench
 
 REGIONS = (4, 3)
@@ -62,9 +62,10 @@ def smoothness(bench: Workbench) -> Smoothness:
 
 
 def _regions(step: FlowStep) -> tuple[Array, Array, float]:
-    allowed = 3 + step.gradient * (0.6 + _SMEAR * np.hypot(step.flow[..., 0], step.flow[..., 1]))
-    planes = np.dstack([step.flow * step.textured[..., None], step.textured, step.inside & (step.mismatch > allowed)])
-    means = cv2.resize(planes.astype(np.float32), REGIONS, interpolation=cv2.INTER_AREA)
+    allowed = 3 + step.gradient * (0.6 + _SMEAR * lengths(step.flow))
+    across, down = cv2.split(step.flow)
+    planes = across * step.textured, down * step.textured, step.textured, step.inside & (step.mismatch > allowed)
+    means = cv2.resize(cv2.merge(list(np.array(planes))), REGIONS, interpolation=cv2.INTER_AREA)
     return means[..., :2] / np.maximum(means[..., 2:3], _LEAST_TEXTURE), means[..., 3], float(step.mismatch.mean())
 
 

@@ -21,6 +21,7 @@ _CRUSHED, _BURNT_OUT = 7, 248
 """Levels that may have been clipped, and so say nothing about the light."""
 _BLANK_VARIANCE = 100
 _STILL = np.eye(2, 3)
+_PULL = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,8 @@ def relight(image: Image, reference: Image, warp: Array = _STILL) -> Image:
     table = np.column_stack([_tone_curve(*channel) for channel in zip(lit.T, wanted.T, strict=True)])
     relit = _pulled(cv2.LUT(image, table[:, None]), warp, reference)
     # A clipped level is only a bound on the true one, which may well be what it was.
-    relit = cv2.max(relit, np.where(laid >= _BURNT_OUT, reference, np.uint8(0)))
-    restored: Image = cv2.min(relit, np.where(laid <= _CRUSHED, reference, np.uint8(255)))
+    relit = cv2.max(relit, reference * (laid >= _BURNT_OUT))
+    restored: Image = cv2.min(relit, reference | np.uint8(255) * (laid > _CRUSHED))
     return restored
 
 
@@ -103,7 +104,8 @@ def _tone_curve(lit: Array, wanted: Array) -> Image:
     guesses = [(np.median((wanted + 1) / (lit + 1)), 0), (1, np.median(wanted - lit))]
     gain, offset = min(guesses, key=lambda line: np.minimum(np.abs(line[0] * lit + line[1] - wanted), 20).sum())
     errors = np.abs(gain * lit + offset - wanted)
-    lit, wanted = (values[errors <= np.quantile(errors, 0.8)] for values in (lit, wanted))
+    near = errors <= np.sort(errors)[int(0.8 * (len(errors) - 1))]
+    lit, wanted = lit[near], wanted[near]
     # A blank picture shows no contrast, so there the guess stands.
     gain = (np.mean((lit - lit.mean()) * wanted) + _BLANK_VARIANCE * gain) / (lit.var() + _BLANK_VARIANCE)
     levels: Image = np.clip(gain * (np.arange(256) - lit.mean()) + wanted.mean() + 0.5, 0, 255).astype(np.uint8)
@@ -118,16 +120,15 @@ def _smooth(gray: Image) -> Image:
 def _pulled(image: Image, warp: Array, filler: Image) -> Image:
     if np.array_equal(warp, _STILL):
         return image
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    pulled: Image = cv2.warpAffine(image, warp, image.shape[1::-1], filler.copy(), flags, cv2.BORDER_TRANSPARENT)
+    pulled: Image = cv2.warpAffine(image, warp, image.shape[1::-1], filler.copy(), _PULL, cv2.BORDER_TRANSPARENT)
     return pulled
 
 
 def _tile_errors(first: Image, frame: Image, warp: Array) -> Array:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    pulled = cv2.warpAffine(frame, warp, frame.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    if warp is not _STILL:
+        frame = cv2.warpAffine(frame, warp, frame.shape[::-1], flags=_PULL, borderMode=cv2.BORDER_REPLICATE)
     tiles = [max(side // _TILE, 1) for side in first.shape[::-1]]
-    errors: Array = cv2.resize(cv2.absdiff(first, pulled).astype(np.float32), tiles, interpolation=cv2.INTER_AREA)
+    errors: Array = cv2.resize(cv2.absdiff(first, frame).astype(np.float32), tiles, interpolation=cv2.INTER_AREA)
     return errors
 
 

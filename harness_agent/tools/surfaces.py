@@ -8,7 +8,7 @@ import numpy as np
 
 from harness_agent.arrays import Array, Box
 from harness_agent.tools.features import Features, features_of, frame_features
-from harness_agent.tools.flow import CELL, optical_flow, pixel_grid, to_cells, to_lab
+from harness_agent.tools.flow import from_cells, optical_flow, pixel_grid, to_cells, to_lab
 from harness_agent.tools.shots import shots
 from harness_agent.tools.workbench import Workbench
 
@@ -38,13 +38,14 @@ def colour_drift(bench: Workbench) -> ColourDrift:
 
     def colours(position: int, points: Array) -> Array:
         cells = to_cells(bench.clip.frames[flow.indices[position]]).astype(np.float32)
-        return to_lab(_at(cells, points)[None]).reshape(-1, 3)
+        return to_lab(from_cells(cells, points)[None]).reshape(-1, 3)
 
     # Adding up the steps would add up their errors, so each surface is compared with itself for as long as it lasts.
     points, origin, shifts, kept = grid, colours(0, grid), [np.zeros(3)], [1.0]
     for number in range(len(flow)):
         step = flow[number]
-        lasting = _at((step.inside & (step.mismatch < _COVERED + step.gradient)).astype(np.float32), points) > 0.5
+        uncovered = step.inside & (step.mismatch < _COVERED + step.gradient)
+        lasting = from_cells(uncovered.astype(np.float32), points) > 0.5
         kept.append(lasting.mean())
         if lasting.mean() > 0.5 and number not in cut_steps:
             points, origin = flow.carry(points[lasting], number), origin[lasting]
@@ -131,9 +132,3 @@ def _carried(bench: Workbench, places: Array, earlier: int, later: int) -> tuple
 def _centres(columns: int, rows: int) -> Array:
     centres: Array = (pixel_grid(columns, rows).reshape(-1, 2) + 0.5) / (columns, rows)
     return centres
-
-
-def _at(cells: Array, points: Array) -> Array:
-    places = ((points + 0.5) / CELL - 0.5).astype(np.float32)[None]
-    values: Array = cv2.remap(cells, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
-    return values

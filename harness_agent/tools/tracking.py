@@ -10,7 +10,8 @@ from harness_agent.arrays import Array, Box
 from harness_agent.tools.boxes import overlap
 from harness_agent.tools.detection import frame_detections, initial_detections
 from harness_agent.tools.detectors import Detection, Yolo, load_detector
-from harness_agent.tools.following import VISIBLE_CHANGE, difference, film_of, in_frame, sample
+from harness_agent.tools.flow import in_frame, sample
+from harness_agent.tools.following import VISIBLE_CHANGE, difference, film_of
 from harness_agent.tools.workbench import Workbench
 
 _GRID = 9
