@@ -1,25 +1,21 @@
 """Which videos to accept and which to hold back, with reasons and advice. The videos themselves are only read."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from harness_agent.cli.arguments.options import positive
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.evidence import EvidenceTree, Role
 from harness_agent.faults import MODES, Failure, failures
 from harness_agent.results import Gap, result_of
 from harness_agent.rollouts import Rollout, some
 from harness_agent.runs import Run
+from harness_agent.settings import Options, checked
 from harness_agent.store import Entry, Place
 from harness_agent.taxonomy import snake_case
-
-if TYPE_CHECKING:
-    from harness_agent.run_plan import RunPlan
-    from harness_agent.runner import Progress
-    from harness_agent.workers import Resources
 
 UNSCORED, LOW_SCORE = "unscored", "low_score"
 """The two reasons for rejection that are no failure mode."""
@@ -103,17 +99,18 @@ def filter_run(run: Run, rules: Rules, output_root: Path | None = None, results:
 def filter_folder(
     folder: Path,
     rules: Rules,
-    output_root: Path,
-    plan: "RunPlan",
-    resources: "Resources",
-    fps: float | None = None,
-    progress: "Progress" = lambda done, total: None,
+    output_root: Path | None,
+    options: Options,
+    fps: float | None,
+    progress: Callable[[int, int], None],
 ) -> Filtered:
     """Score a bare folder into a run under `output_root`, which a later call resumes, and filter that."""
     from harness_agent import runner
     from harness_agent.loose_videos import MODEL_ID, loose_videos
 
-    manifest, found = loose_videos(folder, output_root, fps)
+    output_root = _output_for(folder, output_root)
+    manifest, found = loose_videos(folder, output_root, checked("fps", fps, positive(float)))
+    plan, resources = options.run_plan(output_root / "run"), options.resources()
     runner.evaluate(runner.Work(manifest, manifest.cases, found, output_root / "run"), plan, resources, progress)
     run, paths = Run(output_root / "run"), {case_id: own[0].path for case_id, own in found.rollouts[MODEL_ID].items()}
     verdicts = [
@@ -122,7 +119,7 @@ def filter_folder(
     return _filed(verdicts, rules, output_root)
 
 
-def output_for(folder: Path, named: Path | None) -> Path:
+def _output_for(folder: Path, named: Path | None) -> Path:
     """Where the lists of a bare folder go: never inside it, unless the user says so."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")

@@ -12,7 +12,7 @@ from harness_agent.errors import InputError
 from harness_agent.files import read_json, validate
 
 
-class _Document(Section):
+class Document(Section):
     schema_version: Literal["harnesseval.case_manifest"] = "harnesseval.case_manifest"
     dataset_id: str = ""
     cases: list[dict[str, Any]] = Field(min_length=1)
@@ -51,7 +51,7 @@ def load_manifest(path: Path, assets_root: Path | None = None) -> Manifest:
     data = read_json(path)
     if not isinstance(data, dict):
         raise InputError(f'{path}: expected an object such as {{"cases": [...]}}')
-    document = validate(_Document, data, path)
+    document = validate(Document, data, path)
     cases: dict[str, Case] = {}
     for number, fields in enumerate(document.cases, 1):
         case = validate(Case, fields, f"{path}: case {fields.get('case_id', number)!r}")

@@ -1,7 +1,6 @@
 """A stored run, opened for reading. It loads no model."""
 
 from collections.abc import Iterator, Sequence
-from os import PathLike
 from pathlib import Path
 
 from harness_agent.case import Case, fold
@@ -12,9 +11,8 @@ from harness_agent.leaderboard import Summary, summarise
 from harness_agent.manifest import load_manifest
 from harness_agent.results import run_results
 from harness_agent.rollouts import some
+from harness_agent.settings import PathName
 from harness_agent.store import Place, RunFolder
-
-PathName = str | PathLike[str]
 
 
 def is_run(path: Path) -> bool:
@@ -32,6 +30,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def summary(self) -> Summary:
         """The leaderboard, as in `summary.json`."""

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from collections import Counter
 
+from harness_agent import api
 from harness_agent.cli import display, given, tree_view
 from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.files import read_model, to_json
-from harness_agent.filtering import Rules, filter_folder, filter_run, output_for
-from harness_agent.runs import Run, is_run
+from harness_agent.runs import Run
 
 
 def show(args: Namespace) -> int:
@@ -24,14 +24,16 @@ def show(args: Namespace) -> int:
 
 def filter_videos(args: Namespace) -> int:
     limits = {name: value for name in ("min_score", "min_answer") if (value := getattr(args, name)) is not None}
-    rules = Rules(**limits, allow=args.allow)
-    if args.run_root or is_run(args.path):
-        filtered = filter_run(Run(args.run_root or args.path), rules, args.output_root, args.results)
-    else:
-        output = output_for(args.path, args.output_root)
-        plan, resources = given.judged_plan(args, output / "run"), given.resources(args)
-        with display.progress("Scoring") as advance:
-            filtered = filter_folder(args.path, rules, output, plan, resources, args.fps, advance)
+    with display.progress("Scoring") as advance:
+        filtered = api.filter_videos(
+            args.path or Run(args.run_root),
+            args.output_root,
+            rules=api.Rules(**limits, allow=args.allow),
+            results=args.results,
+            fps=args.fps,
+            options=given.options(args),
+            progress=advance,
+        )
     causes = Counter(verdict.reasons[0].name for verdict in filtered.rejected)
     why = ", ".join(f"{count} {name}" for name, count in causes.most_common())
     display.say(f"Accepted {len(filtered.accepted)} and rejected {len(filtered.rejected)}{f': {why}' * bool(why)}.")
@@ -40,7 +42,5 @@ def filter_videos(args: Namespace) -> int:
 
 
 def schema(args: Namespace) -> int:
-    from harness_agent.schemas import json_schema
-
-    print(to_json(json_schema(args.name)), end="")
+    print(to_json(api.json_schema(args.name)), end="")
     return 0

@@ -9,6 +9,7 @@ from harness_agent.cli.arguments.options import Commands
 _TOPICS = [
     "scoring",
     "report",
+    "findings",
     "rankings",
 ]
 
