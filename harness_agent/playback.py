@@ -55,7 +55,7 @@ def _preview(clip: Clip) -> bytes:
     kept = np.union1d(np.unique(slots, return_index=True)[1], [len(clip) - 1])
     ticks = np.round(np.append(clip.stamps[kept], seconds) / float(_TICK)).astype(int).tolist()
     lengths = dict(zip(ticks, np.diff(ticks).tolist(), strict=False))
-    ceiling = str(round(min(4e6, 0.9 * 8 * MAX_BYTES / seconds)))
+    ceiling = str(round(min(4e6, 0.9 * 8 * MAX_BYTES / (seconds + 1))))  # Bits a second; the buffer adds a second.
     options = {"crf": "21", "maxrate": ceiling, "bufsize": ceiling, "preset": "superfast", "threads": "1"}
     # Browsers guess the colours of an untagged video. Short groups of frames keep seeking quick.
     options |= {"colorspace": "smpte170m", "color_range": "tv", "bf": "0", "g": "48"}

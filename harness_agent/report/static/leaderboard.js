@@ -64,14 +64,14 @@ function skillMap(rows) {
   return [
     h("h2", "Skills"),
     h("p.muted", "Each skill's mean over the cases that use it.", someCases && " † marks a mean over only some of them."),
-    table([modelColumn, ...skills.map(([id, count]) => ({
+    h("div.named", table([modelColumn, ...skills.map(([id, count]) => ({
       title: [skillTitle(id), h("small.bounds.muted", counted(count, "case"))],
       hint: id,
       kind: "heat",
       value: (row) => row.skill_scores[id],
       style: (row) => heat(row.skill_scores[id]),
       show: (row) => [figure(row.skill_scores[id]), partial(row, id, count) && flag(`Over ${row.skill_cases[id]} of ${count} cases`)],
-    }))], rows),
+    }))], rows)),
   ];
 }
 
@@ -93,7 +93,7 @@ function leaderboardView() {
     skillMap(rows),
     h("h2", "Commonest failure modes"),
     h("p.muted", "With the number of rollouts that show each. A click opens the worst example, at its moment."),
-    h("div.fails", table([
+    h("div.named", table([
       modelColumn, { title: "Failure modes", value: (row) => MODES.get(row.failure_modes[0]?.name)?.title, show: failureLinks },
     ], rows)));
 }

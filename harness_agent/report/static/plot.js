@@ -3,7 +3,7 @@
 // Okabe and Ito's colours, which stay apart under colour blindness. Further series are told apart by their dashes.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a51a3"];
 const DASHES = [null, "2 3", "9 3 2 3"];
-const FRAME = { width: 340, height: 216, left: 48, right: 332, top: 8, bottom: 176 };
+const FRAME = { width: 340, height: 216, left: 54, right: 332, top: 8, bottom: 176 };
 
 function extent(values) {
   const known = values.filter((value) => value != null);

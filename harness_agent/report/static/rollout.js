@@ -4,6 +4,7 @@ const PLOTS_SHOWN = 2;
 
 /** The findings that weren't pruned, worst first. */
 const standingOf = (questions) => findingsOf({ questions }).filter((f) => !f.pruned).sort((a, b) => a.value - b.value);
+const plotsOf = (findings) => distinct(findings.flatMap((finding) => finding.plots), JSON.stringify);
 const exhibit = (skill, ...content) => h("section.exhibit", h("h3", badge(skill.score), " ", skillTitle(skill.id)), content);
 
 /** By node id, the skill, question and finding that lead to it. */
@@ -60,29 +61,29 @@ function rolloutBody(rollout, nodeId) {
     return distinct(failures, ({ name }) => name).map((worst) => {
       const node = (failure) => paths.get(failure.node_id).at(-1);
       const when = (failure) => failure.chunk_id ?? (failure.span ? seconds(failure.span[0]) : skillTitle(failure.skill_id));
-      const others = distinct(failures.filter(({ name }) => name === worst.name), when).slice(1);
+      const alike = failures.filter(({ name }) => name === worst.name);
+      const others = distinct(alike, when).slice(1);
+      const finders = new Set(alike.map((failure) => skillTitle(failure.skill_id)));
       return h("div.failure",
         h("button.whole", { onclick: () => pick(node(worst)) }, badge(worst.value),
-          h("span", h("b", rollout.titleOf(node(worst))), tags(skillTitle(worst.skill_id)), h("span.words", worst.advice))),
+          h("span", h("b", rollout.titleOf(node(worst))), tags(...finders), h("span.words", worst.advice))),
         others.length > 0 && h("p.also", "Also: ", others.map((failure) =>
           h("button.quiet", { onclick: () => pick(node(failure)) }, when(failure)))));
     });
   }
 
-  /** What shows best how a core skill scored: the frames of its weakest answer, such as a revisit's pair, and plots. */
+  /** What shows best how a skill scored: the frames of its weakest answer, such as a revisit's pair, and plots. */
   function highlights(skill) {
     const graded = standingOf(skill.questions.filter((question) => !question.gate));
-    const drawn = standingOf(skill.questions).flatMap((finding) => finding.plots);
     // A route is told by its map, and not by the frames of one chunk.
-    const pair = !drawn.some((spec) => spec.axes === "map") && graded.find((finding) => framesOf(finding).length > 1);
-    const specs = distinct(pair ? graded.flatMap((finding) => finding.plots) : drawn, JSON.stringify);
-    const repeats = (spec) => specs.filter(({ title }) => title === spec.title).length;
-    const best = specs.sort((a, b) => repeats(a) - repeats(b)).slice(0, PLOTS_SHOWN);
+    const mapped = standingOf(skill.questions).filter((finding) => finding.plots.some((spec) => spec.axes === "map"));
+    const pair = !mapped.length && graded.find((finding) => framesOf(finding).length > 1);
+    const best = plotsOf(pair ? graded : [...mapped, ...standingOf(skill.questions)]).slice(0, PLOTS_SHOWN);
     return (pair || best.length > 0) && exhibit(skill, pair && frames(pair), plots(best));
   }
 
   function everyPlot(skill) {
-    const specs = distinct(skill.questions.flatMap((q) => standingOf([q])).flatMap((f) => f.plots), JSON.stringify);
+    const specs = plotsOf(skill.questions.flatMap((question) => standingOf([question])));
     return specs.length > 0 && exhibit(skill, plots(specs));
   }
 
@@ -90,7 +91,8 @@ function rolloutBody(rollout, nodeId) {
   const cards = failureCards();
   const rest = cards.splice(FAILURES_SHOWN);
   const skills = byImportance(tree.root.skills);
-  const exhibits = skills.filter((skill) => skill.role === "core").map(highlights).filter(Boolean);
+  const weakest = skills.find((skill) => skill.role !== "core" && (skill.score ?? 1) < DATA.fault_below);
+  const exhibits = skills.filter((skill) => skill.role === "core" || skill === weakest).map(highlights).filter(Boolean);
   const hasPlots = skills.some((skill) => standingOf(skill.questions).some((finding) => finding.plots.length));
   const opening = paths.get(nodeId);
   if (opening) {
@@ -136,6 +138,7 @@ function rolloutView(model, entry, number, nodeId) {
       fill(verdict, h("b.final", "Final ", badge(score)), " · ", parts.map(([name, value]) => `${name} ${figure(value)} · `),
         `${Math.round(100 * coverage)}% of the questions asked, ${basis} · `);
     }
+    if (score != null && result.gap) page.append(h("p.note", "Another sample leaves this case unscored. ", result.gap.reason));
     if (page.isConnected) page.append(rolloutBody(rollout, nodeId));
   });
   return page;
