@@ -13,10 +13,9 @@ from typing import Any
 
 from harness_agent.errors import HarnessError, InputError, WorkerLost
 from harness_agent.evaluator import Evaluator
-from harness_agent.exam import ENGINE
-from harness_agent.registry import load_skills, version_of
+from harness_agent.exam import code_of
+from harness_agent.registry import load_skills
 from harness_agent.run_plan import RunPlan
-from harness_agent.sources import source_digest
 from harness_agent.workers import MOST_BY_DEFAULT, Done, Failure, Job, LocalWorker, Resources, Worker, cores, following
 
 
@@ -33,7 +32,7 @@ def ray_workers(plan: RunPlan, resources: Resources, jobs: int, log: Path | None
         share = gpus and int(1000 / -(-count // gpus)) / 1000
         actor = ray.remote(num_cpus=1, num_gpus=share)(_Actor)
         arguments = plan, "cuda" if gpus else "cpu", resources.timeout, log if local else None, home
-        workers = [_RayWorker(lambda: actor.remote(*arguments), _code(plan)) for _ in range(count)]
+        workers = [_RayWorker(lambda: actor.remote(*arguments), code_of(load_skills(plan))) for _ in range(count)]
         try:
             yield workers
         finally:
@@ -48,7 +47,7 @@ class _Actor:
 
     def code(self) -> dict[str, str]:
         self._worker.start().result()
-        return _code(self._plan)
+        return code_of(load_skills(self._plan))
 
     def run(self, work: Callable[[Evaluator, Job], Done], job: Job) -> Done | Failure | WorkerLost:
         try:
@@ -83,11 +82,6 @@ def _outcome(reply: Future[Done | Failure | WorkerLost]) -> Done | Failure:
     if isinstance(outcome := reply.result(), WorkerLost):
         raise outcome
     return outcome
-
-
-def _code(plan: RunPlan) -> dict[str, str]:
-    versions = {skill_id: version_of(skill) for skill_id, skill in load_skills(plan).items()}
-    return {"harnesseval": source_digest(ENGINE)} | versions
 
 
 @contextmanager

@@ -1,19 +1,20 @@
 """Scoring one rollout, from its file to its Evidence Tree."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from harness_agent import graph
 from harness_agent.arrays import Image, Span
 from harness_agent.case import Case
 from harness_agent.clip import Clip
 from harness_agent.errors import InputError, RolloutError, describe
 from harness_agent.evidence import Command, EvidenceTree, Hashes, QuestionNode, Root, Task, VideoFacts
-from harness_agent.exam import JUDGE, Exam, exam_of
+from harness_agent.exam import JUDGE, Exam, code_of, exam_of
+from harness_agent.files import digest, read_model, to_json, write_atomically
 from harness_agent.judge.client import Judge
 from harness_agent.planning import CasePlan
 from harness_agent.playback import playable
@@ -21,6 +22,7 @@ from harness_agent.registry import load_skills
 from harness_agent.rollouts import Rollout
 from harness_agent.run_plan import RunPlan
 from harness_agent.scoring import score_root
+from harness_agent.setting import Setting, tally
 from harness_agent.store import Place, Scored
 from harness_agent.tools.models import Models
 from harness_agent.tools.workbench import Workbench
@@ -37,9 +39,23 @@ class Evaluator:
         self.models = Models(plan.tools, device, threads)
         self.judge = Judge(plan.judge, self.models) if plan.judge else None
 
-    def set_exam(self, case: Case, initial_image: Path | None = None, given: CasePlan | None = None) -> Exam:
-        shown = initial_image_of(case, initial_image) if self.judge and initial_image else None
-        return exam_of(case, graph.plan_case(self._setting(case), given, shown), initial_image, self.plan, self.skills)
+    def set_exam(
+        self, case: Case, initial_image: Path | None = None, given: CasePlan | None = None, cache: Path | None = None
+    ) -> Exam:
+        """`cache` keeps case plans. A judge's are made afresh, from its own cached replies."""
+        known = [case, given, self.plan.name, self.plan.digest, code_of(self.skills)]
+        kept = cache / f"{digest(known)}.json" if cache and not self.judge else None
+        case_plan = None
+        with suppress(InputError):  # Absent or damaged, it is made again.
+            case_plan = read_model(CasePlan, kept) if kept else None
+        if not case_plan:
+            from harness_agent import graph  # LangGraph takes a second to import, and a rerun can do without.
+
+            shown = initial_image_of(case, initial_image) if self.judge and initial_image else None
+            case_plan = graph.plan_case(self._setting(case), given, shown)
+            if kept and not any(choice.error for choice in case_plan.selected_skills):
+                write_atomically(kept, to_json(case_plan))
+        return exam_of(case, case_plan, initial_image, self.plan, self.skills)
 
     def score(
         self, exam: Exam, rollout: Rollout, hashes: Hashes | None = None, earlier: Scored | None = None
@@ -50,7 +66,7 @@ class Evaluator:
         skills = earlier.tree.root.skills if earlier else []
         known = {question.id: question for skill in skills if skill.id in held for question in skill.questions}
         if earlier and held == exam.skill_keys.keys() and (JUDGE in held or earlier.tree.root.basis == "measured"):
-            root = graph.tally(self._setting(exam.case), exam.case_plan, known)
+            root = tally(self._setting(exam.case), exam.case_plan, known)
             video = earlier.tree.video.model_copy(update={"path": rollout.name})
             tree = self.tree(exam, place, hashes, video, root, earlier.tree.model_versions)
             return _filed(tree, place, earlier.files)
@@ -81,13 +97,15 @@ class Evaluator:
         chunks: list[Span] | None = None,
         known: Mapping[str, QuestionNode] = {},
     ) -> Root:
+        from harness_agent import graph
+
         self.models.versions.clear()
         chunks = chunks or chunk_spans(clip, len(exam.case.chunks))
         bench = Workbench(clip, clip.details[0] if initial is None else initial, chunks, self.models)
         return graph.examine(self._setting(exam.case), exam.case_plan, bench, known)
 
-    def _setting(self, case: Case) -> graph.Setting:
-        return graph.Setting(case, self.plan, self.skills, self.judge)
+    def _setting(self, case: Case) -> Setting:
+        return Setting(case, self.plan, self.skills, self.judge)
 
     def failed(self, exam: Exam, rollout: Rollout, error: str) -> Scored:
         root = Root(id="final", reasoning=error, confidence=0, has_action=exam.case.has_action, error=error, skills=[])

@@ -58,6 +58,11 @@ class Exam:
         )
 
 
+def code_of(skills: Skills) -> dict[str, str]:
+    """The version of the engine, and of each skill."""
+    return {"harnesseval": source_digest(ENGINE)} | {skill_id: version_of(skill) for skill_id, skill in skills.items()}
+
+
 def exam_of(case: Case, case_plan: CasePlan, initial_image: Path | None, plan: RunPlan, skills: Skills) -> Exam:
     versions, keys, tools = {}, {}, {}
     for choice in case_plan.selected_skills:

@@ -13,27 +13,15 @@ from langsmith import tracing_context
 
 from harness_agent import agent, planning
 from harness_agent.arrays import Image
-from harness_agent.case import Case
 from harness_agent.errors import JudgeError, JudgeUnreachable
 from harness_agent.evidence import QuestionNode, Root
-from harness_agent.judge.client import Judge
 from harness_agent.judge.planner import read_with_judge
 from harness_agent.judge.subagent import answer_together
 from harness_agent.planning import Brief, CasePlan, JudgesReading
-from harness_agent.registry import Skills
-from harness_agent.run_plan import RunPlan
-from harness_agent.scoring import score_root
+from harness_agent.setting import Setting, tally
 from harness_agent.skill import Question
 from harness_agent.tools.workbench import Workbench
 from harness_agent.verify import needs_closer_look, prune
-
-
-@dataclass(frozen=True)
-class Setting:
-    case: Case
-    plan: RunPlan
-    skills: Skills
-    judge: Judge | None
 
 
 @dataclass(frozen=True)
@@ -197,21 +185,6 @@ def _follow_up(state: _RolloutState, runtime: Runtime[_Sitting]) -> list[Send]:
 
 def _score(state: _RolloutState, runtime: Runtime[_Sitting]) -> _RolloutState:
     return {"root": tally(runtime.context, runtime.context.case_plan, state["answers"])}
-
-
-def tally(setting: Setting, case_plan: CasePlan, answers: Mapping[str, QuestionNode]) -> Root:
-    """The scored tree of some verified answers."""
-    nodes = [
-        agent.skill_node(
-            choice,
-            setting.skills[choice.skill_id],
-            setting.plan.settings(choice.skill_id).weight,
-            [answers[f"{choice.skill_id}/{question.id}"] for question in choice.questions or []],
-        )
-        for choice in case_plan.selected_skills
-    ]
-    root = Root(id="final", reasoning="Not scored yet.", confidence=0, has_action=setting.case.has_action, skills=nodes)
-    return score_root(root, {skill_id: skill.score for skill_id, skill in setting.skills.items()})
 
 
 @cache

@@ -65,14 +65,16 @@ class _Job(NamedTuple):
     run: RunFolder
 
 
-def set_exams(evaluator: Evaluator, manifest: Manifest, cases: list[Case], plan_root: Path | None) -> list[Exam]:
+def set_exams(
+    evaluator: Evaluator, manifest: Manifest, cases: list[Case], plan_root: Path | None, cache: Path | None = None
+) -> list[Exam]:
     given = read_case_plans(plan_root, cases) if plan_root else {}
     if plan_root and (unplanned := [case.case_id for case in cases if case.case_id not in given]):
         message = "%s has no plan for %d of the cases, such as %s; they are routed as usual."
         logger.warning(message, plan_root, len(unplanned), unplanned[0])
 
     def set_exam(case: Case) -> Exam:
-        return evaluator.set_exam(case, manifest.initial_image(case), given.get(case.case_id))
+        return evaluator.set_exam(case, manifest.initial_image(case), given.get(case.case_id), cache)
 
     with ThreadPool(_PLANNING_REQUESTS if evaluator.judge else 1) as threads:  # Unlike an executor, Ctrl-C stops it.
         return threads.map(set_exam, cases, chunksize=1)
@@ -91,7 +93,7 @@ def evaluate(
         held.enter_context(run.locked())
         hearing = hear(plan, work.manifest, work.found, resources.devices[0])
         evaluator, earlier = hearing.evaluator, run.roster_if_any()
-        exams = _exams(evaluator, work, earlier)
+        exams = _exams(evaluator, work, earlier, run.path / "cache" / "plans")
         if shard:  # Shards plan in turn, so that all get the judge's same replies, and then score side by side.
             held.close()
         wanted = _wanted(work, exams)
@@ -144,11 +146,11 @@ def estimate(work: Work, plan: RunPlan) -> Usage:
     return estimate_usage(left, max(len(unplanned) - planned, 0), controls=not done)
 
 
-def _exams(evaluator: Evaluator, work: Work, earlier: Roster | None) -> list[Exam]:
+def _exams(evaluator: Evaluator, work: Work, earlier: Roster | None, cache: Path | None = None) -> list[Exam]:
     # A later call on a few cases, or on another model, adds to the run instead of replacing it.
     covered = {case.case_id for case in [*work.cases, *(earlier.cases if earlier else ())]}
     cases = [case for case in work.manifest.cases if case.case_id in covered]
-    return set_exams(evaluator, work.manifest, cases, work.plan_root)
+    return set_exams(evaluator, work.manifest, cases, work.plan_root, cache)
 
 
 def _wanted(work: Work, exams: Sequence[Exam]) -> list[_Job]:
@@ -212,10 +214,11 @@ def _prepare_judge(judge: Judge, work: Work, exams: Sequence[Exam], needed: bool
 @contextmanager
 def _logged(run: RunFolder, shard: Shard | None) -> Iterator[Path]:
     log = run.path.absolute() / "logs" / f"eval-{time.strftime('%Y%m%d-%H%M%S')}{f'-{shard.name}' if shard else ''}.log"
-    handler = logs.log_to(log)
+    level, handler = logs.PACKAGE.level, logs.log_to(log)
     try:
         yield log
     finally:
         logs.PACKAGE.removeHandler(handler)
+        logs.PACKAGE.setLevel(level)
         with suppress(OSError):  # A full disk, which the run has met and reported too.
             handler.close()

@@ -193,4 +193,4 @@ class RunFolder(Folder):
 
     def _pointer(self, sitting: str) -> Path:
         name = digest(sitting)  # The tree may come from another's run, and its hash is not to be trusted as a path.
-        return self.path / "cache" / name[:2] / name
+        return self.path / "cache" / "answers" / name[:2] / name

@@ -177,6 +177,7 @@ def _start(plan: RunPlan, device: str, threads: int, log: Path | None) -> None:
     global _evaluator
     threading.Thread(target=_die_with_parent, daemon=True).start()
     cv2.setNumThreads(threads)
+    os.environ.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))  # For torch, if it is ever imported.
     logging.getLogger("harness_agent.registry").disabled = True  # The main process has named broken skills already.
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     logging.getLogger().handlers[0].setLevel(logging.WARNING)

@@ -1,5 +1,6 @@
 """The `harnesseval` command. Exit status: 0, done; 1, something has no score or failed a check; 2, bad input."""
 
+import errno
 import io
 import logging
 import os
@@ -12,6 +13,7 @@ from harness_agent.cli.arguments import parser
 from harness_agent.errors import HarnessError, InputError
 
 SETTINGS_FILE = Path("harnesseval.env")
+_RESUMES = "What is done is kept, and the same command resumes."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from harness_agent.cli import display  # After parsing, so that --help is instant.
 
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[display.Warnings(logging.WARNING)])
+    logging.raiseExceptions = False  # A log on a full disk is not the error to report.
     try:
         _load_settings()
         status: int = resolve_name(f"{__name__}.{arguments.handler}")(arguments)
@@ -32,10 +35,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            display.error(f"The disk is full. {_RESUMES}")
+            return 1
         display.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return 2 if error.filename else 1
     except KeyboardInterrupt:
-        display.error("Interrupted. Rollouts that were scored are kept, and the same command resumes.")
+        display.error(f"Interrupted. {_RESUMES}")
         return 130
 
 

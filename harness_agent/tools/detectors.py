@@ -1,9 +1,9 @@
 """Object detectors: one from the Hugging Face hub, or Ultralytics YOLO."""
 
-import json
 import math
 import os
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -12,8 +12,11 @@ import numpy as np
 
 from harness_agent.arrays import Box, Image
 from harness_agent.errors import ToolError
+from harness_agent.files import read_json
 from harness_agent.run_plan import ModelChoice
-from harness_agent.tools.models import Models, hub_folder, quiet_transformers
+from harness_agent.tools.batches import Batches
+from harness_agent.tools.models import Models, hub_folder, user_cache
+from harness_agent.tools.networks import load_network
 
 LEAST_SCORE = 0.25
 """Weaker detections are mostly clutter."""
@@ -45,42 +48,37 @@ class HubDetector:
 
     def __init__(self, models: Models) -> None:
         folder, self.version = hub_folder(models.tools.detection)
-        self._device = models.device
-        self._network = quiet_transformers().AutoModelForObjectDetection.from_pretrained(folder, use_safetensors=True)
-        self._network.eval().to(self._device)
-        processing = json.loads((folder / "preprocessor_config.json").read_text())
-        self._mean, self._spread = (np.array(processing[key], np.float32) for key in ("image_mean", "image_std"))
+        self._names = read_json(folder / "config.json")["id2label"]
+        self._network = load_network(
+            models, folder, self.version, "AutoModelForObjectDetection", ["logits", "pred_boxes"]
+        )
 
     def __call__(self, image: Image) -> list[Detection]:
-        import torch
-
         scale = math.sqrt(self._PIXELS / image[..., 0].size)
         resized = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        pixels = torch.from_numpy((resized / np.float32(255) - self._mean) / self._spread)
-        with torch.inference_mode():
-            output = self._network(pixel_values=pixels.permute(2, 0, 1)[None].to(self._device))
-            scores, classes = output.logits[0].softmax(-1)[:, :-1].max(-1)  # The last class is "nothing".
-            centres, sizes = output.pred_boxes[0].split(2, dim=-1)
-            boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1).clamp(0, 1).tolist()
-        names = self._network.config.id2label
+        ((logits, places),) = self._network(resized[None])
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        chances = (odds / odds.sum(axis=1, keepdims=True))[:, :-1]  # The last class is "nothing".
+        centres, sizes = places[:, :2], places[:, 2:]
+        boxes = np.hstack([centres - sizes / 2, centres + sizes / 2]).clip(0, 1).tolist()
         found = (
-            Detection(names[number], tuple(box), score)
-            for number, box, score in zip(classes.tolist(), boxes, scores.tolist(), strict=True)
-            if score >= LEAST_SCORE
+            Detection(self._names[str(row.argmax())], tuple(box), float(row.max()))
+            for row, box in zip(chances, boxes, strict=True)
+            if row.max() >= LEAST_SCORE
         )
         return sorted(found, key=lambda detection: -detection.score)
 
 
 class Yolo:
     def __init__(self, models: Models) -> None:
-        choice, self._device = models.tools.detection, models.device
+        choice, self._batches = models.tools.detection, Batches(models.device)
         ultralytics = import_ultralytics()
         weights = choice.local_path or _download_yolo(choice.model)
         self.version = f"{ModelChoice(model=str(weights)).identity}, Ultralytics {ultralytics.__version__}"
         self._network = ultralytics.YOLO(weights, task="detect")
 
     def __call__(self, image: Image) -> list[Detection]:
-        boxes = self._boxes(image, LEAST_SCORE)
+        (boxes,) = self._boxes([image], LEAST_SCORE)
         return [self._detection(row, image) for row in boxes.data]
 
     def track(self, frames: Iterable[Image]) -> Iterator[dict[int, Detection]]:
@@ -90,17 +88,22 @@ class Yolo:
 
         settings = IterableSimpleNamespace(**YAML.load(ROOT / "cfg/trackers/bytetrack.yaml"))
         tracker = BYTETracker(settings)
-        for frame in frames:
-            rows = tracker.update(self._boxes(frame, settings.track_low_thresh))
-            yield {int(row[4]): self._detection(row[[0, 1, 2, 3, 5, 6]], frame) for row in rows}
+        frames = iter(frames)
+        while batch := list(islice(frames, self._batches.size)):
+            for frame, boxes in zip(batch, self._boxes(batch, settings.track_low_thresh), strict=True):
+                yield {int(row[4]): self._detection(row[[0, 1, 2, 3, 5, 6]], frame) for row in tracker.update(boxes)}
 
-    def _boxes(self, image: Image, least_score: float) -> Any:
+    def _boxes(self, images: list[Image], least_score: float) -> list[Any]:
         import torch
 
-        # Given a name instead, Ultralytics would set CUDA_VISIBLE_DEVICES for the whole process.
-        device = torch.device(self._device)
-        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-        return self._network.predict(bgr, conf=least_score, device=device, verbose=False)[0].boxes.cpu().numpy()
+        def step(part: slice) -> list[Any]:
+            # Given a name instead, Ultralytics would set CUDA_VISIBLE_DEVICES for the whole process.
+            where = {"device": torch.device(self._batches.device), "quantize": 16 if self._batches.half else 32}
+            bgr = [cv2.cvtColor(image, cv2.COLOR_RGB2BGR) for image in images[part]]
+            results = self._network.predict(bgr, conf=least_score, verbose=False, **where)
+            return [result.boxes.cpu().numpy() for result in results]
+
+        return self._batches.run(step, len(images))
 
     def _detection(self, row: Any, image: Image) -> Detection:
         left, top, right, bottom = np.clip(row[:4] / np.tile(image.shape[1::-1], 2), 0, 1).tolist()
@@ -132,7 +135,7 @@ def import_ultralytics() -> Any:
 
 
 def _yolo_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "harnesseval", "yolo")
+    return user_cache() / "yolo"
 
 
 def _download_yolo(name: str) -> Path:

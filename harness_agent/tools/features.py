@@ -1,6 +1,7 @@
 """DINOv2 features: what each patch of a picture is, whatever its light or exact position."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,12 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Array, Box, Image
-from harness_agent.tools.models import Models, hub_folder, quiet_transformers
+from harness_agent.files import read_json
+from harness_agent.tools.models import Models, hub_folder
+from harness_agent.tools.networks import load_network
 from harness_agent.tools.workbench import Workbench
 
-_IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+_KEYFRAME_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -42,30 +45,50 @@ class Features:
 class Dino:
     def __init__(self, models: Models) -> None:
         folder, self.version = hub_folder(models.tools.features)
-        self._device, self._patches = models.device, models.tools.features.patches
-        self._network = quiet_transformers().AutoModel.from_pretrained(folder, use_safetensors=True)
-        self._network.eval().to(self._device)
+        self._patches, self._side = models.tools.features.patches, read_json(folder / "config.json")["patch_size"]
+        self._network = load_network(models, folder, self.version, "AutoModel", ["last_hidden_state"])
 
-    def __call__(self, image: Image) -> Features:
-        import torch
-
-        aspect, side = image.shape[1] / image.shape[0], self._network.config.patch_size
+    def __call__(self, images: Sequence[Image]) -> list[Features]:
+        """Of pictures of one shape."""
+        aspect = images[0].shape[1] / images[0].shape[0]
         columns, rows = round(math.sqrt(self._patches * aspect)), round(math.sqrt(self._patches / aspect))
-        resized = cv2.resize(image, (columns * side, rows * side), interpolation=cv2.INTER_AREA)
-        pixels = torch.from_numpy((resized / np.float32(255) - _IMAGENET_MEAN) / _IMAGENET_SPREAD)
-        with torch.inference_mode():
-            tokens = self._network(pixel_values=pixels.permute(2, 0, 1)[None].to(self._device)).last_hidden_state[0]
-            vectors = torch.nn.functional.normalize(tokens, dim=-1).cpu().numpy()
-        patches = vectors[-rows * columns :]
-        average = patches.mean(axis=0) / np.linalg.norm(patches.mean(axis=0))
-        return Features(vectors[0], patches.reshape(rows, columns, -1), float(np.mean(patches @ average < 0.9)))
+        size = columns * self._side, rows * self._side
+        resized = np.array([cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in images])
+        return [_features(tokens, rows, columns) for (tokens,) in self._network(resized)]
+
+
+def _features(tokens: Array, rows: int, columns: int) -> Features:
+    vectors = tokens / np.linalg.norm(tokens, axis=-1, keepdims=True)
+    patches = vectors[-rows * columns :]
+    average = patches.mean(axis=0) / np.linalg.norm(patches.mean(axis=0))
+    return Features(vectors[0], patches.reshape(rows, columns, -1), float(np.mean(patches @ average < 0.9)))
 
 
 def features_of(bench: Workbench, image: Image) -> Features:
     with bench.models.use("features", Dino) as model:
-        return model(image)
+        return model([image])[0]
 
 
 def frame_features(bench: Workbench, index: int) -> Features:
     """DINOv2 features of one frame."""
-    return features_of(bench, bench.clip.frames[index])
+    keyframes = bench.clip.keyframes
+    if bench.models.device == "cpu" or index not in keyframes:
+        return features_of(bench, bench.clip.frames[index])
+    # On a GPU, a batch costs little more than one.
+    batch, place = divmod(keyframes.index(index), _KEYFRAME_BATCH)
+    return bench.call(_keyframe_batch, batch).features[place]
+
+
+@dataclass(frozen=True)
+class _Batch:
+    features: list[Features]
+    confidence: float = 1.0
+
+    def summary(self) -> dict[str, Any]:
+        return {"frames": len(self.features)}
+
+
+def _keyframe_batch(bench: Workbench, number: int) -> _Batch:
+    indices = bench.clip.keyframes[number * _KEYFRAME_BATCH :][:_KEYFRAME_BATCH]
+    with bench.models.use("features", Dino) as model:
+        return _Batch(model([bench.clip.frames[index] for index in indices]))

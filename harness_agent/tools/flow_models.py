@@ -8,6 +8,7 @@ import numpy as np
 
 from harness_agent.arrays import Array, Image
 from harness_agent.errors import ToolError
+from harness_agent.tools.batches import TorchNetwork
 from harness_agent.tools.models import Models
 
 
@@ -33,14 +34,14 @@ class Dis:
 
 
 class Raft:
-    _MIN_SIDE = 128
-
     def __init__(self, models: Models) -> None:
         import torch
         from safetensors.torch import load_file
         from torchvision.models import get_model, get_model_weights
 
-        choice, self._device = models.tools.flow, models.device
+        from harness_agent.tools.torch_modules import RaftModule
+
+        choice = models.tools.flow
         if path := choice.local_path:
             state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
             name = "raft_large" if any(key.startswith("mask_predictor") for key in state) else "raft_small"
@@ -57,17 +58,9 @@ class Raft:
                 ) from error
         else:
             raise ToolError(f"tools.flow.model is {name!r}: give raft_small, raft_large or the path of their weights.")
-        self._network = get_model(name, weights=None)
-        self._network.load_state_dict(state)
-        self._network.eval().to(self._device)
+        network = get_model(name, weights=None)
+        network.load_state_dict(state)
+        self._network = TorchNetwork(RaftModule(network), models.device)
 
     def __call__(self, pairs: Sequence[tuple[Image, Image]]) -> list[Array]:
-        import torch
-
-        height, width = pairs[0][0].shape[:2]
-        padding = ((0, 0), (0, 0), (0, max(0, self._MIN_SIDE - height)), (0, max(0, self._MIN_SIDE - width)), (0, 0))
-        batch = torch.from_numpy(np.pad(np.array(pairs), padding, "edge")).to(self._device)
-        first, second = (batch.permute(1, 0, 4, 2, 3) / 127.5 - 1).contiguous()
-        with torch.inference_mode():
-            flows = self._network(first, second)[-1][:, :, :height, :width]
-        return list(flows.permute(0, 2, 3, 1).contiguous().cpu().numpy())
+        return [flow for (flow,) in self._network(np.array(pairs))]

@@ -1,6 +1,8 @@
 """The plan's models, each loaded on first use and kept for the life of the process."""
 
 import logging
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +14,8 @@ from harness_agent.errors import ToolError, describe
 from harness_agent.run_plan import ModelChoice, Tools
 
 logger = logging.getLogger(__name__)
+_GPU_DRIVERS = [Path("/dev", name) for name in ("nvidiactl", "kfd", "dxg", "nvmap")]
+"""NVIDIA, AMD, WSL and Jetson."""
 
 
 class Loaded(Protocol):
@@ -28,7 +32,7 @@ class Models:
         self.tools = tools
         self.versions: dict[str, str] = {}
         """Of each model used since this was last cleared."""
-        self._asked_device, self._threads = device, threads
+        self._asked_device, self.threads = device, threads
         self._loaded: dict[str, Any] = {}
         self._lock = threading.RLock()
 
@@ -48,11 +52,12 @@ class Models:
 
     @cached_property
     def device(self) -> str:
-        """The torch device. Reading it imports torch."""
+        """The torch device. Importing torch takes seconds, so it is asked only where there may be a GPU."""
+        no_driver = sys.platform == "linux" and not any(map(Path.exists, _GPU_DRIVERS))
+        if self._asked_device == "cpu" or (self._asked_device == "auto" and no_driver):
+            return "cpu"
         import torch
 
-        if self._threads:
-            torch.set_num_threads(self._threads)
         available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
         if self._asked_device == "auto":
             return next(kind for kind, count in available.items() if count)
@@ -61,6 +66,10 @@ class Models:
             logger.warning("There is no device %s here, so the same models run on the CPU.", self._asked_device)
             return "cpu"
         return self._asked_device
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "harnesseval")
 
 
 def hub_folder(choice: ModelChoice) -> tuple[Path, str]:

@@ -41,23 +41,26 @@ def load_network(models: Models, folder: Path, version: str, auto_class: str, ou
         saved.mkdir(parents=True, exist_ok=True)
         with FileLock(saved / ".lock"):
             if not (saved / "checked").exists():
-                _convert(module(), saved)
-        return _compiled(saved, models.threads)
+                _convert(module(), saved, models.threads)
+            return _compiled(saved, models.threads)
     except Exception as error:
         network = TorchNetwork(module(), "cpu")
         logger.warning("%s runs in torch, which is slower: %s", version, describe(error).strip().splitlines()[0])
         return network
 
 
-def _convert(module: Any, saved: Path) -> None:
+def _convert(module: Any, saved: Path, threads: int | None) -> None:
     import torch
 
     chance, openvino = np.random.default_rng(0), _openvino()
-    traced, checked = (chance.integers(0, 256, shape, np.uint8) for shape in (_TRACED, _CHECKED))
+    example, checked = torch.zeros(_TRACED, dtype=torch.uint8), chance.integers(0, 256, _CHECKED, np.uint8)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        converted = openvino.convert_model(module, example_input=torch.from_numpy(traced), input=[[1, -1, -1, 3]])
+        traced = torch.jit.trace(module, example, check_trace=False)  # Left to OpenVINO, this takes five times as long.
+        converted = openvino.convert_model(traced, example_input=example, input=[[1, -1, -1, 3]])
     openvino.save_model(converted, saved / "network.xml", compress_to_fp16=False)
-    for ours, theirs in zip(_compiled(saved, 1)(checked)[0], TorchNetwork(module, "cpu")(checked)[0], strict=True):
+    for ours, theirs in zip(
+        _compiled(saved, threads)(checked)[0], TorchNetwork(module, "cpu")(checked)[0], strict=True
+    ):
         if not np.allclose(ours, theirs, atol=0.002 * np.abs(theirs).max()):
             raise ValueError("OpenVINO's copy gives other numbers")
     (saved / "checked").touch()
@@ -66,7 +69,7 @@ def _convert(module: Any, saved: Path) -> None:
 def _compiled(saved: Path, threads: int | None) -> Network:
     # Left alone it would choose bfloat16 on some CPUs, and pin every worker to the same core.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False, "INFERENCE_NUM_THREADS": threads or 0}
-    compiled = _openvino().Core().compile_model(saved / "network.xml", "CPU", settings)
+    compiled = _openvino().Core().compile_model(saved / "network.xml", "CPU", settings | {"CACHE_DIR": str(saved)})
     return lambda pictures: [tuple(output[0] for output in compiled(each[None]).to_tuple()) for each in pictures]
 
 
