@@ -88,7 +88,7 @@ class Means:
         _, group_of, sizes = np.unique(groups or [""] * self._items, return_inverse=True, return_counts=True)
         weights = 1 / (sizes[group_of] * len(sizes))
         self._effective_items = 1 / float(weights @ weights)
-        self.values: Floats = weights @ values
+        self.values: Floats = np.array([math.fsum(own) for own in (weights * values.T).tolist()])
         # Each independent part of the draws' distance from the means, with its degrees of freedom.
         self._parts: list[tuple[Floats, float]] = []
         if self._items < 2:

@@ -1,6 +1,5 @@
 """Blind A/B pairs for people to rate: a folder to send them, and a key that stays in the run."""
 
-import io
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -139,35 +138,19 @@ def _beside(run: Source, place: Place, name: str) -> Path:
 
 def _copy_out(run: Source, name: str, pair: Pair, folder: Path) -> dict[str, object]:
     """Write a pair's files under names that tell nothing, and give what the page shows of it."""
-    videos = []
-    for letter, side in (("a", pair.a), ("b", pair.b)):
-        tree = tree_of(run, place := pair.place(side))
-        source = _playback(run, place, tree)
-        videos.append(f"media/{name}-{letter}{source.suffix}")
-        write_atomically(folder / videos[-1], _picture_only(source))
-    image = None
-    if tree.task.initial_image:
-        source = _beside(run, place, tree.task.initial_image)
-        write_atomically(folder / (image := f"media/{name}{source.suffix}"), read_bytes(source))
-    steps = [command.text or "+".join(command.keys) for command in tree.task.commands]
-    return {"name": name, "videos": videos, "image": image, "action": tree.task.action, "steps": steps}
+    from harness_agent.blinding import blind_copies  # It imports the video libraries, which reading a key doesn't need.
 
-
-def _picture_only(path: Path) -> bytes:
-    """The same frames without the tags, which may name the model, or the sound, which few models make."""
-    import av
-
-    container, copy = path.suffix.removeprefix("."), io.BytesIO()
-    try:
-        with (
-            av.open(path, "r", container, metadata_errors="replace") as source,
-            av.open(copy, "w", container) as target,
-        ):
-            stream = target.add_stream_from_template(source.streams.video[0])
-            for packet in source.demux(video=0):
-                if packet.size:
-                    packet.stream = stream
-                    target.mux(packet)
-    except av.FFmpegError as error:
-        raise InputError(f"{path}: {error.strerror}; evaluate it again") from error
-    return copy.getvalue()
+    places = [pair.place(pair.a), pair.place(pair.b)]
+    trees = [tree_of(run, place) for place in places]
+    copies = blind_copies(
+        [(_playback(run, place, tree), tree.video) for place, tree in zip(places, trees, strict=True)]
+    )
+    files = {f"media/{name}-{side}{suffix}": video for side, (suffix, video) in zip("ab", copies, strict=True)}
+    videos, image, task = list(files), None, trees[0].task
+    if task.initial_image:
+        source = _beside(run, places[0], task.initial_image)
+        files[image := f"media/{name}{source.suffix}"] = read_bytes(source)
+    for path, content in files.items():
+        write_atomically(folder / path, content)
+    steps = [command.text or "+".join(command.keys) for command in task.commands]
+    return {"name": name, "videos": videos, "image": image, "action": task.action, "steps": steps}

@@ -1,5 +1,6 @@
 """Models in order of score, with how much of that order the cases establish."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import numpy as np
 
 from harness_agent.bootstrap import Interval, Means, Samples, discoveries
 
-INTERVAL_DECIMALS = 4
+_STEPS = 10_000
 MAX_TIES_NAMED = 30
 """Naming them all would make a summary grow with the square of its models."""
 
@@ -49,5 +50,8 @@ def placings(
 
 
 def rounded(interval: Interval | None) -> Interval | None:
-    """Far coarser than the last bits, in which machines' arithmetic differs."""
-    return interval and (round(interval[0], INTERVAL_DECIMALS), round(interval[1], INTERVAL_DECIMALS))
+    """Outwards, and far more coarsely than the last bits, in which machines' arithmetic differs."""
+    if not interval:
+        return None
+    low, high = (round(end * _STEPS, 2) for end in interval)
+    return math.floor(low) / _STEPS, math.ceil(high) / _STEPS

@@ -1,0 +1,51 @@
+"""Copies of videos for a blind test: nothing in a file names its maker, and neither is shown at a disadvantage."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import av
+from av.bitstream import BitStreamFilterContext
+
+from harness_agent.errors import InputError
+from harness_agent.evidence import VideoFacts
+from harness_agent.playback import playable
+from harness_agent.video import read_video
+
+
+def blind_copies(videos: Sequence[tuple[Path, VideoFacts]]) -> list[tuple[str, bytes]]:
+    """A suffix and content for each of a run's playable copies. If one is only a small preview, all become previews."""
+    try:
+        previews = [_pixels(path) < facts.width * facts.height for path, facts in videos]
+        return [
+            playable(None, read_video(path)) if any(previews) and not preview else (path.suffix, _picture_only(path))
+            for (path, _), preview in zip(videos, previews, strict=True)
+        ]
+    except av.FFmpegError as error:
+        names = " or ".join(str(path) for path, _ in videos)
+        raise InputError(f"{names} is damaged ({error.strerror}); evaluate it again") from error
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    return av.open(path, "r", path.suffix.removeprefix("."), metadata_errors="replace")
+
+
+def _pixels(path: Path) -> int:
+    with _open(path) as source:
+        return source.streams.video[0].width * source.streams.video[0].height
+
+
+def _picture_only(path: Path) -> bytes:
+    """The same frames, without the tags, or the sound, which few models make."""
+    copy = io.BytesIO()
+    with _open(path) as source, av.open(copy, "w", path.suffix.removeprefix(".")) as target:
+        video = source.streams.video[0]
+        stream = target.add_stream_from_template(video)
+        # Some services sign the H.264 stream itself, in its units of type 6 (supplemental information).
+        rule = "filter_units=remove_types=6" if video.codec_context.name == "h264" else "null"
+        unsigned = BitStreamFilterContext(rule, video)
+        for given in source.demux(video):
+            for packet in unsigned.filter(given if given.size else None):
+                packet.stream, packet.time_base = stream, video.time_base
+                target.mux(packet)
+    return copy.getvalue()
