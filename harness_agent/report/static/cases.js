@@ -41,7 +41,7 @@ function casesView() {
   const columns = [
     ...caseColumns,
     { title: "Mean", kind: "number", hint: "Of the models that have a score", value: (row) => row.mean, show: (row) => figure(row.mean) },
-    ...models.map((model, at) => scoreColumn(h("span.model", { title: model }, model), (row) => row.results[at])),
+    ...models.map((model, at) => scoreColumn(h("span.model", model), (row) => row.results[at])),
   ];
   return h(models.length > 6 ? "div.crowded" : "div",
     heading("Cases", "Final scores. A case opens its rollouts side by side, and a score opens its evidence."),
@@ -81,6 +81,9 @@ function caseView(entry) {
       const worst = distinct(rollout.failures, ({ name }) => name);
       // Every first frame is the initial image, so the videos open at their ends. Controls would hide a third of each.
       video.addEventListener("loadedmetadata", () => align(video));
+      // Seeking takes a while, so the latest stored frame stands in until then.
+      const [latest] = root.skills.flatMap(findingsOf).flatMap(framesOf).sort((a, b) => b.time - a.time);
+      if (latest && video.parentNode) video.before(h("img", { src: fileUrl(rollout.home + latest.image), alt: "" }));
       for (const event of ["pointerenter", "focusin"]) element.addEventListener(event, () => (video.controls = true));
       element.addEventListener("pointerleave", ({ pointerType }) => (video.controls = pointerType === "touch"));
       if (!task.hasChildNodes()) task.append(taskPanel(rollout));

@@ -37,8 +37,8 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 function heat(value, [low, high] = [0, 1]) {
   if (value == null) return {};
   const share = Math.min(1, Math.max(0, (value - low) / (high - low || 1)));
-  const background = `oklch(${0.98 - 0.54 * share} ${0.012 + 0.11 * share} ${225 + 30 * share})`;
-  return { background, color: share > 0.74 ? "#fff" : "#111a24" };
+  const background = `oklch(${0.98 - 0.57 * share} ${0.012 + 0.11 * share} ${225 + 30 * share})`;
+  return { background, color: share > 0.67 ? "#fff" : "#111a24" };
 }
 
 /** Add `items` to `parent` a page at a time. Gives the button that adds the next page. */

@@ -26,6 +26,7 @@ function gapCounts(row) {
 
 function ranking(rows) {
   const plain = (title, hint, value) => ({ title, hint, kind: "number", value, show: (row) => figure(value(row)) });
+  const dagger = (needed) => needed && h("small.bounds.muted", "†\u00a0unequal");
   const families = Object.entries(SUMMARY.common_case_counts).map(([family, count]) => ({
     title: [DATA.families[family], h("small.bounds.muted", counted(count, "case"))],
     kind: "heat",
@@ -42,12 +43,12 @@ function ranking(rows) {
     plain("Quality", "Picture, motion and appearance", (row) => row.observation_quality_macro),
     plain("Plausibility", "Physical plausibility", (row) => row.observation_physical_plausibility_macro),
     {
-      title: "Clip", hint: "Mean length", kind: "number", value: (row) => row.clip_seconds,
+      title: ["Clip", dagger(rows.some((row) => row.unequal_length))], hint: "Mean length", kind: "number", value: (row) => row.clip_seconds,
       show: (row) => row.clip_seconds == null ? "–"
         : [seconds(row.clip_seconds), row.unequal_length && flag("Some clip is longer or shorter than the other models'")],
     },
     rows.some((row) => row.samples_range?.[1] > 1) && {
-      title: "Samples", hint: "For each case", kind: "number", value: (row) => row.samples_range?.[0],
+      title: ["Samples", dagger(rows.some((row) => row.unequal_samples))], hint: "For each case", kind: "number", value: (row) => row.samples_range?.[0],
       show: (row) => [[...new Set(row.samples_range ?? ["–"])].join("–"), row.unequal_samples && flag("Some case has fewer")],
     },
     rows.some((row) => row.gaps.length) && {

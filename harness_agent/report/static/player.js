@@ -87,15 +87,19 @@ function player(rollout, pick, tick) {
       onclick: () => seek(facts.chunks[index][0]),
     }, command.keys.length ? keycaps(command) : command.text));
   const marks = new Map();
+  const span = (finding) => finding.span ?? [0, duration];
+  const length = (finding) => span(finding)[1] - span(finding)[0];
+  const throughout = (finding) => length(finding) >= 0.95 * duration;
+  // Faults lie over sound findings, and short marks over long ones, so that each can be clicked.
+  const lowestFirst = (a, b) => throughout(b) - throughout(a) || !b.fault - !a.fault || length(b) - length(a) || b.value - a.value;
   const lanes = byImportance(root.skills).map((skill) => {
-    // Sound findings are marked only where they answer what the case asked. Long marks lie under short ones.
-    const shown = findingsOf(skill).filter((f) => !f.pruned && (f.fault || (skill.role === "core" && f.span)));
-    const span = (finding) => finding.span ?? [0, duration];
-    const length = (finding) => span(finding)[1] - span(finding)[0];
-    return lane(skillTitle(skill.id), shown.sort((a, b) => length(b) - length(a) || b.value - a.value).map((finding) => {
+    // Sound findings are marked only where they answer what the case asked.
+    const asked = (question) => skill.role === "core" && !question.gate;
+    const shown = skill.questions.flatMap((q) => q.findings.filter((f) => !f.pruned && (f.fault || (asked(q) && f.span))));
+    return lane(skillTitle(skill.id), shown.sort(lowestFirst).map((finding) => {
       const title = `${figure(finding.value)} ${rollout.titleOf(finding)}`;
       const mark = h(`button.mark.${grade(finding.value)}`, { style: placed(span(finding)), title, onclick: () => pick(finding) });
-      mark.classList.toggle("throughout", length(finding) >= 0.95 * duration);
+      mark.classList.toggle("throughout", throughout(finding));
       return marks.set(finding, mark).get(finding);
     }));
   });

@@ -30,7 +30,7 @@ function rolloutBody(rollout, nodeId) {
     return framesOf(finding).length > 0 && h("div.frames", framesOf(finding).map((leaf) => h("figure",
       h("button.frame", { onclick: () => pick(finding, leaf) },
         h("img", { src: fileUrl(home + leaf.image), alt: `Frame ${leaf.index}` }), boxesOf(leaf)),
-      h("figcaption", h("b", seconds(leaf.time)), " ", leaf.reasoning))));
+      h("figcaption", h("b", seconds(leaf.time, 2)), " ", leaf.reasoning))));
   }
 
   function plots(specs) {
@@ -94,6 +94,7 @@ function rolloutBody(rollout, nodeId) {
   const weakest = skills.find((skill) => skill.role !== "core" && (skill.score ?? 1) < DATA.fault_below);
   const exhibits = skills.filter((skill) => skill.role === "core" || skill === weakest).map(highlights).filter(Boolean);
   const hasPlots = skills.some((skill) => standingOf(skill.questions).some((finding) => finding.plots.length));
+  const toTree = () => h("button.quiet", { onclick: () => whole.element.previousSibling.scrollIntoView() }, "Evidence Tree ↓");
   const opening = paths.get(nodeId);
   if (opening) {
     whole.reveal(opening);
@@ -104,9 +105,9 @@ function rolloutBody(rollout, nodeId) {
     h("div.read",
       taskPanel(rollout),
       tree.root.score == null && h("p.note", tree.root.reasoning),
-      cards.length > 0 && [h("h2", "Why it lost score"), cards],
+      cards.length > 0 && [h("h2", "Why it lost score", toTree()), cards],
       rest.length > 0 && branch("extra", `${rest.length} more`, () => rest),
-      (exhibits.length > 0 || hasPlots) && [h("h2", "Measurements"), exhibits],
+      (exhibits.length > 0 || hasPlots) && [h("h2", "Measurements", !cards.length && toTree()), exhibits],
       hasPlots && branch("extra", "Every plot", () => skills.map(everyPlot)),
       h("h2", "Evidence Tree"), whole.element,
       branch("extra", "The video, tools and versions", () => facts({

@@ -16,7 +16,7 @@ function distinct(items, keyOf) {
   return items.filter((item) => !seen.has(keyOf(item)) && seen.add(keyOf(item)));
 }
 const capitalised = (words) => words.charAt(0).toUpperCase() + words.slice(1);
-const seconds = (time) => `${time.toFixed(1)} s`;
+const seconds = (time, decimals = 1) => `${time.toFixed(decimals)}\u00a0s`;
 const skillTitle = (id) =>
   capitalised(id.replace(/_(inspector|verifier|validator|analyzer)(_vlm)?$/, "").replaceAll("_", " "));
 
@@ -63,14 +63,15 @@ const keycaps = (command) => command.keys.map((key) => h("kbd", { title: key }, 
 /** What the model was given. */
 function taskPanel({ home, tree: { task } }) {
   const routed = task.commands.some((command) => command.keys.length);
-  const told = task.commands.filter((command) => command.text && command.text !== task.action);
+  const told = task.commands.filter((command) => command.text && command.text !== task.action)
+    .map((command) => h("p", h("span.muted", command.chunk_id, " "), command.text));
   return h("div.task",
     task.initial_image && h("figure",
       h("img", { src: fileUrl(home + task.initial_image), alt: "Initial image" }), h("figcaption", "Initial image")),
     h("div", h("h3", "Action"),
       task.action ? h("p", task.action) : !task.commands.length && h("p.muted", "The case asks for none."),
       routed && h("p.route", task.commands.map((command) => h("span", { title: command.chunk_id }, keycaps(command)))),
-      told.map((command) => h("p", h("span.muted", command.chunk_id, " "), command.text))));
+      told.length > 2 ? branch("extra", `${told.length} commands`, () => told) : told));
 }
 
 /** A menu that goes to another view. `choices` are pairs of a label and a view's address. */
