@@ -125,7 +125,7 @@ def agreement(run_root: Path, ratings: Sequence[Rating]) -> Agreement:
         "The intervals hold for pairs of these cases only."
     )
     return Agreement(
-        raters=len({rating.rater.casefold() for rating in ratings}),
+        raters=len({rating.person for rating in ratings}),
         ratings=sum(pair.votes_a + pair.votes_b + pair.ties for pair in rated),
         tie_ratings=sum(pair.ties for pair in rated),
         pairs=len(rated),

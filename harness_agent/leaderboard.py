@@ -205,8 +205,8 @@ def _what_is_established(rows: list[Standing], families: dict[Family, int]) -> I
     if len(ranked) > 1:
         pairs = len(ranked) * (len(ranked) - 1) // 2
         separated = sum(row.rank_range[0] - 1 for row in ranked if row.rank_range)
-        lead = "is tied" if ranked[0].tied_with else "is more than noise"
-        yield f"The {cases} cases separate {separated} of the {pairs} pairs of models. The lead for first place {lead}."
+        lead = "First place is tied." if ranked[0].tied_with else "The leader is ahead of every other."
+        yield f"The {cases} cases separate {separated} of the {pairs} pairs of models. {lead}"
     if len(rows) > 1 and (small := [family for family, count in families.items() if count < MIN_ITEMS]):
         where = "any one family" if len(small) == len(families) else ", ".join(small)
         yield f"Too few cases to separate models within {where}: that takes at least {MIN_ITEMS}."

@@ -20,6 +20,7 @@ from harness_agent.results import Result, stored_results
 from harness_agent.store import Entry, Place
 from harness_agent.taxonomy import Family
 
+BLANK_TABLE = "blank.csv"
 # Without vowels or digits, a spreadsheet takes no pair's name for a date or a number.
 _LETTERS = "bcdfghjklmnpqrstvwxz"
 
@@ -88,7 +89,7 @@ def export_pairs(
     export = Export(output_root / "index.html", _key_folder(run.path) / f"{study}.key.json", len(pairs))
     write_atomically(export.key, to_json(key))
     shown = [_copy_out(run, name, pair, output_root) for name, pair in key.pairs.items()]
-    write_atomically(output_root / "blank.csv", "pair,choice,rater,comment\n" + "".join(f"{n},,,\n" for n in key.pairs))
+    write_atomically(output_root / BLANK_TABLE, "pair,choice,rater,comment\n" + "".join(f"{n},,,\n" for n in key.pairs))
     data = {"study": study, "pairs": shown}
     write_atomically(export.page, page("Which video is better?", data, static("rating.js"), static("rating.css")))
     return export

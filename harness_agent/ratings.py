@@ -1,6 +1,7 @@
 """People's ratings of pairs, from the files that the rating page saves or a table made in a spreadsheet."""
 
 import logging
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -8,7 +9,7 @@ from typing import Literal
 from harness_agent.comparable import Source, listed, open_source
 from harness_agent.errors import InputError
 from harness_agent.evidence import Record
-from harness_agent.pairs import Contender, Pair, read_keys
+from harness_agent.pairs import BLANK_TABLE, Contender, Pair, read_keys
 from harness_agent.store import Entry
 from harness_agent.taxonomy import snake_case
 from harness_agent.user_tables import Row, read_table
@@ -40,6 +41,11 @@ class Rating(Record):
     choice: Choice
     comment: str = ""
 
+    @property
+    def person(self) -> str:
+        """The same for each way of typing the rater's name."""
+        return snake_case(unicodedata.normalize("NFKC", self.rater).casefold())
+
 
 def read_ratings(run_root: Path, paths: Sequence[Path]) -> list[Rating]:
     """One for each rater and pair. Whichever way round a pair was shown, its models are in alphabetical order here."""
@@ -47,17 +53,15 @@ def read_ratings(run_root: Path, paths: Sequence[Path]) -> list[Rating]:
     key, entries = read_keys(run.path), {entry.case_id: entry for entry in run.roster.cases}
     found: dict[tuple[str, str], tuple[Rating, Row]] = {}
     for path in _files(paths):
-        rows = read_table(path, _COLUMNS, ("pair", "choice"), ("case", "model_a", "model_b", "choice"))
-        rated = [(row, choice) for row in rows if (choice := _choice(row))]
-        if not rated and path.name != "blank.csv":
+        rows = read_table(path, _COLUMNS, ["pair"], ["case", "model_a", "model_b"])
+        rated = [(row, rater, choice) for row in rows for rater, choice in _choices(row) if choice]
+        if not rated and path.name != BLANK_TABLE:
             logger.warning("%s holds no rating.", path)
-        for row, choice in rated:
+        for row, rater, choice in rated:
             named = row["case"] and row["model_a"] and row["pair"].lower() not in key
             pair = _named(row, run, entries) if named else _blind(row, key, run.path)
-            rating = _in_order(
-                Rating(pair=pair, rater=row["rater"] or str(path), choice=choice, comment=row["comment"])
-            )
-            earlier, place = found.setdefault((rating.rater.casefold(), identity(rating.pair)), (rating, row))
+            rating = _in_order(Rating(pair=pair, rater=rater, choice=choice, comment=row["comment"]))
+            earlier, place = found.setdefault((rating.person, identity(rating.pair)), (rating, row))
             if earlier.choice != rating.choice:
                 raise row.error(
                     f"{rating.rater} rates this pair otherwise at {place.where}. "
@@ -82,14 +86,22 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
                 yield path
 
 
-def _choice(row: Row) -> Choice | None:
-    typed = row["choice"]
-    # A model's name comes first, since a model may be called `b`.
-    if typed and typed.casefold() in (models := [row["model_a"].casefold(), row["model_b"].casefold()]):
-        return "b" if models.index(typed.casefold()) else "a"
-    if snake_case(typed) not in _CHOICES:
-        raise row.error(f"the choice is {typed!r}; expected A, B or tie, or nothing to skip the pair")
-    return _CHOICES[snake_case(typed)]
+def _choices(row: Row) -> Iterator[tuple[str, Choice | None]]:
+    """By rater. In a table with no column of choices, each column that we don't know holds one rater's."""
+    columns = ["choice"] if "choice" in row.cells else [name for name in row.cells if name and name not in _COLUMNS]
+    for column in columns:
+        yield column if len(columns) > 1 else row["rater"] or str(row.path), _choice(row, column)
+
+
+def _choice(row: Row, column: str) -> Choice | None:
+    typed = row[column]
+    models: dict[str, Choice] = {row["model_a"].casefold(): "a", row["model_b"].casefold(): "b"}
+    by_name, by_word = models.get(typed.casefold()) if typed else None, _CHOICES.get(snake_case(typed))
+    if by_name and by_word and by_name != by_word:
+        raise row.error(f"{typed!r} could be a side or a model's name; write model_a or model_b")
+    if not by_name and snake_case(typed) not in _CHOICES:
+        raise row.error(f"the {column} is {typed!r}; expected A, B or tie, or nothing to skip the pair")
+    return by_name or by_word
 
 
 def _blind(row: Row, key: Mapping[str, Pair], run_root: Path) -> Pair:

@@ -25,8 +25,14 @@ def family_title(family: Family) -> str:
     return LEADERBOARD_COLUMNS.get(family, "_no action").partition("_")[2].capitalize()
 
 
-def figure(score: float | None, rank: int | None = None) -> str:
-    return "-" if score is None else f"{score:.3f}" + (f" #{rank}" if rank else "")
+def figure(score: float | None) -> str:
+    return "-" if score is None else f"{score:.3f}"
+
+
+def family_figure(row: Standing, family: Family) -> str:
+    if not (ranks := row.family_rank_ranges[family]):
+        return "-"
+    return f"{figure(row.family_scores[family])} #{row.family_ranks[family]}" + "=" * (ranks[0] < ranks[1])
 
 
 def span(interval: Interval | None, form: str = ".2f") -> str:
@@ -53,9 +59,9 @@ def has_samples(summary: Summary) -> bool:
 def legend(summary: Summary) -> list[str]:
     """What a reader needs beside a table of these cells."""
     rows = summary.leaderboard
-    ties = ["Tied: the ranks that the model may truly hold."] * any(row.tied_with for row in rows)
-    marks = ["! marks the unequal ones."] * any(row.unequal_length or row.unequal_samples for row in rows)
-    return [*ties, *summary.notes, *marks]
+    ties = "Ranks go by score. Tied gives the ranks that a model may truly hold, and = marks a tie in a family. "
+    marks = " ! marks what is unequal." * any(row.unequal_length or row.unequal_samples for row in rows)
+    return [ties * (len(rows) > 1) + "Clip is the mean length." + marks, *summary.notes]
 
 
 def count_gaps(row: Standing) -> str:
@@ -101,7 +107,7 @@ def _markdown(summary: Summary) -> str:
         model = _as_text(row.model_id)
         cells = [str(row.rank or "-"), tie(row), model, figure(row.overall_macro), span(row.overall_interval)]
         cells += map(figure, (row.observation_quality_macro, row.observation_physical_plausibility_macro))
-        cells += [figure(row.family_scores[family], row.family_ranks[family]) for family in families]
+        cells += [family_figure(row, family) for family in families]
         table.append([*cells, clip_length(row), *[sample_counts(row)] * sampled, count_gaps(row)])
         if commonest := ", ".join(f"{_as_text(mode.name)} ({mode.count})" for mode in row.failure_modes):
             modes.append(f"- {model}, of {row.rollouts} rollouts: {commonest}")

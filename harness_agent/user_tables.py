@@ -69,7 +69,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
 def _rows(path: Path, text: str, separator: str, header_line: int, names: list[str]) -> Iterator[Row]:
     heading: list[str] = []
     for line, cells in _records(path, text, separator, strict=True, start=header_line):
-        row = Row(path, line, {})
+        row = Row(path, line, dict.fromkeys(names, ""))
         heading = heading or cells
         if cells == heading:  # The header, here or again where files were joined.
             continue

@@ -201,6 +201,15 @@ def test_several_raters_tables_are_pooled_and_disagreements_listed(here):
     assert later.pairs == 5 and "has changed since it was rated" in later.left_out[0]
 
 
+def test_a_table_may_give_each_rater_a_column(here):
+    export_pairs(here / "run", here / "sent")
+    first, second, *_ = read_keys(here / "run")
+    (here / "wide.csv").write_text(f"Pair,Ann,Bo,Notes\n{first},A,tie,close\n{second},b\n")
+    assert [rating.rater for rating in read_ratings(here / "run", [here / "wide.csv"])] == ["ann", "ann", "bo"]
+    with pytest.raises(SystemExit):
+        harnesseval("agree", "report", "--run-root", "run", "--json", "wide.csv", "wide.csv")
+
+
 def test_a_table_may_name_the_models_itself(here):
     rows = [
         "case_id,Model A,Model B,choice",
@@ -218,6 +227,7 @@ def test_a_table_may_name_the_models_itself(here):
     [
         ("pair,choice\nzz-001,A", "line 2: 'zz-001' is not a pair of run"),
         ("pair,choice\nzz-001,1", "line 2: the choice is '1'"),
+        ("case,model_a,model_b,choice\nwalk0,B,A,A", "could be a side or a model's name"),
         ("pair,choice\nzz-001,", "no choice is filled in"),
         ("case,model_a,model_b,choice\nwalk0,walker,nobody,A", "line 2: run has no model 'nobody'"),
         ("case,model_a,model_b,choice\nwalk0,walker,statue,A\nwalk0,statue,walker,A", "otherwise at bad.csv: line 2"),

@@ -42,11 +42,13 @@ def _changes(model: ModelComparison) -> None:
             "A": [figure(change.a) for change in changes],
             "B": [figure(change.b) for change in changes],
             "Change": [f"{change.change:+.3f}" for change in changes],
-            "95% interval": [span(change.interval, "+.2f") for change in changes],
+            "95% interval": [span(change.interval, "+.2f") if change.interval else "" for change in changes],
             "Up/down/of": [f"{change.cases_better}/{change.cases_worse}/{change.cases}" for change in changes],
             "Verdict": [change.verdict.replace("_", " ") for change in changes],
         }
-        display.table(columns if display.fits(columns) else columns | {"Up/down/of": [], "A": []})
+        for spare in ("Up/down/of", "A"):
+            columns |= {} if display.fits(columns) else {spare: []}
+        display.table(columns)
     _cases("Worse", [case for case in model.cases if case.change < 0])
     _cases("Better", [case for case in reversed(model.cases) if case.change > 0])
     for note in model.notes:

@@ -14,9 +14,7 @@ def leaderboard(summary: Summary) -> None:
         "Tied": [tables.tie(row) for row in rows],
     }
     families = {
-        tables.family_title(family): [
-            tables.figure(row.family_scores[family], row.family_ranks[family]) for row in rows
-        ]
+        tables.family_title(family): [tables.family_figure(row, family) for row in rows]
         for family in summary.common_case_counts
     }
     rest = {

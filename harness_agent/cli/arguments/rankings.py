@@ -1,18 +1,24 @@
 """The commands that set scores against other scores, and against people's ratings."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from harness_agent.cli.arguments import options
 
 
 def _tolerance(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 <= float(text) <= 1:
             return float(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
+
+
+def _json_file(text: str) -> Path:
+    """Taken for a switch, `--json a.csv b.csv` would write over someone's ratings."""
+    if not text.lower().endswith(".json"):
+        raise argparse.ArgumentTypeError(f"expected the name of a .json file to write, not {text!r}")
+    return Path(text)
 
 
 def register(commands: options.Commands) -> None:
@@ -26,7 +32,7 @@ def register(commands: options.Commands) -> None:
     which("--model-id", action="append", default=[], metavar="ID", help="only this model of both runs; repeatable")
     add("--fail-on-regression", action="store_true", help="exit 1 if B is worse, lost cases, or fell on too few cases")
     add("--tolerance", type=_tolerance, metavar="FALL", help="a fall that the gate allows; default: 0.01")
-    add("--json", type=Path, metavar="FILE", help="also write the whole comparison here")
+    add("--json", type=_json_file, metavar="FILE", help="also write the whole comparison here")
 
     agree = commands.group("agree", "Check the scores against people's blind ratings.")
     add = agree.add(
@@ -42,4 +48,4 @@ def register(commands: options.Commands) -> None:
     add = agree.add("report", "rankings:report_agreement", purpose).add_argument
     add("ratings", type=Path, nargs="+", metavar="RATINGS", help="CSV files, or folders of them")
     add("--run-root", type=Path, required=True, metavar="DIR", help="the run that the pairs came from")
-    add("--json", type=Path, metavar="FILE", help="also write the figures and every disagreement here")
+    add("--json", type=_json_file, metavar="FILE", help="also write the figures and every disagreement here")
