@@ -16,7 +16,7 @@ from harness_agent.simulator.world import GROUND, World, ahead_of, build_world, 
 from harness_agent.taxonomy import Family
 
 FPS = 16
-_CHUNK_FRAMES = 20
+CHUNK_FRAMES = 20
 _EXPLORING = [("W", "left", "D"), ("right", "W", "A"), ("D", "up", "S"), ("S", "right", "W+left")]
 _DRIFTING = [("W", "W+left", "W", "right", "A", "W"), ("W", "right", "D", "W", "left", "W+D")]
 _RETURNING = [("W", "right", "right", "left", "left", "S"), ("A", "left", "left", "right", "right", "D")]
@@ -71,8 +71,8 @@ def following_a_path(seed: int) -> Specimen:
         journey(seed, Family.EXPLORATORY, route),
         [camera.pose.tolist() for camera in camera_path(seed, route)],
     )
-    starts = range(0, len(poses) - 1, _CHUNK_FRAMES)
-    chunks = [{"camera_poses": poses[start : start + _CHUNK_FRAMES + 1 : 4]} for start in starts]
+    starts = range(0, len(poses) - 1, CHUNK_FRAMES)
+    chunks = [{"camera_poses": poses[start : start + CHUNK_FRAMES + 1 : 4]} for start in starts]
     return replace(specimen, case=make_case(f"path-{seed}", Family.EXPLORATORY, {"chunks": chunks}))
 
 
@@ -91,7 +91,8 @@ def looking_away(seed: int) -> Specimen:
     """A process runs on a panel. The camera watches it, turns until it is out of view, and turns back."""
     rng, (away, back) = np.random.default_rng([seed, 2]), [("left", "right"), ("right", "left")][seed // 2 % 2]
     cameras = camera_path(seed, ["", away, away, back, back, ""])
-    world, (name, process) = _world_around(seed, cameras, True), _process(rng, seed)
+    world, name = _world_around(seed, cameras, True), "fire" if seed % 3 else "filling tank"
+    process = processes(rng, textures.crate(rng) // 3)[name]
     panel = Block((rng.uniform(-0.3, 0.3), GROUND - 1.2, 4.0), (1.2, 1.2, 0.1), Texture(process(0)))
 
     def film(clock: Callable[[float], float]) -> list[Image]:
@@ -135,9 +136,7 @@ def camera_path(seed: int, route: Sequence[str], orbit: bool = False) -> list[Ca
     """Lens, tilt and speeds vary with the seed."""
     rng = np.random.default_rng([seed, 0])
     start = Camera(pitch=rng.uniform(-0.12, 0.02), field_of_view=math.radians(rng.uniform(55, 85)))
-    return drive(
-        start, route, _CHUNK_FRAMES, rng.uniform(0.9, 1.4), start.field_of_view * rng.uniform(0.42, 0.5), orbit
-    )
+    return drive(start, route, CHUNK_FRAMES, rng.uniform(0.9, 1.4), start.field_of_view * rng.uniform(0.42, 0.5), orbit)
 
 
 def _off_axis(block: Block, camera: Camera) -> float:
@@ -151,8 +150,9 @@ def _world_around(seed: int, cameras: Sequence[Camera], clear_ahead: bool) -> Wo
     return build_world(seed, places + [ahead_of(camera) for camera in cameras[::4] if clear_ahead])
 
 
-def _process(rng: np.random.Generator, seed: int) -> tuple[str, Callable[[float], Image]]:
-    backing, layers = textures.crate(rng) // 3, [textures.clouds(rng, 128, 128, 3) for _ in range(24)]
+def processes(rng: np.random.Generator, backing: Image) -> dict[str, Callable[[float], Image]]:
+    """Each gives its 128×128 picture at a time in seconds."""
+    layers = [textures.clouds(rng, 128, 128, 3) for _ in range(24)]
     height = np.linspace(1, 0, 128, dtype=np.float32)[:, None]
 
     def fire(time: float) -> Image:
@@ -168,4 +168,4 @@ def _process(rng: np.random.Generator, seed: int) -> tuple[str, Callable[[float]
         filled = np.clip((level - height) * 128, 0, 1)[..., None]
         return (backing * (1 - filled) + filled * np.array([90, 190, 250])).astype(np.uint8)
 
-    return ("fire", fire) if seed % 3 else ("filling tank", tank)
+    return {"fire": fire, "filling tank": tank}

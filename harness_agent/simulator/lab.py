@@ -15,7 +15,7 @@ FPS = 24
 _WIDTH, _HEIGHT = 640, 360
 _SHIFT = 4
 """OpenCV draws to a sixteenth of a pixel."""
-_INK = (60, 60, 66)
+INK = (60, 60, 66)
 
 
 def experiment(seed: int, law: Law) -> Specimen:
@@ -27,7 +27,7 @@ def experiment(seed: int, law: Law) -> Specimen:
     colours = [textures.colour(rng, 0.8, rng.uniform(0.55, 0.85), hue + turn) for turn in (0, rng.uniform(0.05, 0.5))]
 
     def film(paths: Array) -> list[Image]:
-        frames = [_draw(backdrop.copy(), motion, places, size, colours) for places in paths.swapaxes(0, 1)]
+        frames = [draw_bodies(backdrop.copy(), motion, places, size, colours) for places in paths.swapaxes(0, 1)]
         return [cv2.flip(frame, 1) for frame in frames] if mirrored else frames
 
     def broken(unlawful: Array, strength: float) -> Planted:
@@ -49,28 +49,28 @@ def _backdrop(rng: np.random.Generator, motion: Motion, textured: bool) -> Image
         image[: int(FLOOR)] = cv2.addWeighted(image[: int(FLOOR)], 0.6, wall, 0.4, 0)
         image[int(FLOOR) :] = textures.paving(rng, 0.1, _WIDTH)[int(FLOOR) : _HEIGHT]
     for x in range(int(rng.integers(20, 60)), _WIDTH, 70):
-        _line(image, [(x, FLOOR + 4), (x, FLOOR + 14)], 2, (235, 235, 235))
+        line(image, [(x, FLOOR + 4), (x, FLOOR + 14)], 2, (235, 235, 235))
     for rail in motion.rails:
-        _line(image, list(rail), 5, _INK)
+        line(image, list(rail), 5, INK)
     return image
 
 
-def _draw(image: Image, motion: Motion, places: Array, size: float, colours: list[textures.Colour]) -> Image:
+def draw_bodies(image: Image, motion: Motion, places: Array, size: float, colours: list[textures.Colour]) -> Image:
     if motion.pivot:
         tether = np.linspace(motion.pivot, places[0], 16)
         if motion.boxes:  # A box hangs from a spring, and a ball from a string.
             tether[1:-3, 0] += np.resize([-7, 7], 12)
-        _line(image, tether, 1, _INK)
+        line(image, tether, 1, INK)
     turns = np.linspace(0, 2 * np.pi, 40, endpoint=False)
     outline = [(-1, -1), (1, -1), (1, 1), (-1, 1)] if motion.boxes else np.column_stack([np.cos(turns), np.sin(turns)])
     for place, colour in zip(places, colours, strict=False):
         corners = _fixed_point(place + size * np.array(outline))
         cv2.fillConvexPoly(image, corners, colour, cv2.LINE_AA, _SHIFT)
-        cv2.polylines(image, [corners], True, _INK, 1, cv2.LINE_AA, _SHIFT)
+        cv2.polylines(image, [corners], True, INK, 1, cv2.LINE_AA, _SHIFT)
     return image
 
 
-def _line(image: Image, points: Array | list[Point], thickness: int, colour: textures.Colour) -> None:
+def line(image: Image, points: Array | list[Point], thickness: int, colour: textures.Colour) -> None:
     cv2.polylines(image, [_fixed_point(np.array(points))], False, colour, thickness, cv2.LINE_AA, _SHIFT)
 
 

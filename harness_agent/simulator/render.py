@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from harness_agent.arrays import Array, Box, Image
 
 Vector = tuple[float, float, float]
-_NEAR = 0.15
+NEAR = 0.15
 # Each face of a unit box: its top-left corner, its way across, its way down, and its brightness.
 _FACES = [
     ((-1, -1, -1), (2, 0, 0), (0, 2, 0), 1.0),
@@ -104,7 +104,7 @@ def render(camera: Camera, sheets: Sequence[Sheet], walls: Sequence[Block], prop
     for layer in (walls, props):
         for block in sorted(layer, key=lambda block: -math.dist(block.centre[::2], camera.position[::2])):
             for plane, brightness in block.faces():
-                _paint_face(canvas, projection @ plane, block.texture, brightness)
+                paint_face(canvas, projection @ plane, block.texture, brightness)
     return canvas
 
 
@@ -132,8 +132,8 @@ def _paint_sheet(canvas: Image, projection: Array, sheet: Sheet) -> None:
     canvas[rows] = painted
 
 
-def _paint_face(canvas: Image, homography: Array, texture: Texture, brightness: float) -> None:
-    if np.linalg.det(homography) <= 0 or len(outline := _in_front((homography @ _UNIT_SQUARE).T)) < 3:
+def paint_face(canvas: Image, homography: Array, texture: Texture, brightness: float) -> None:
+    if np.linalg.det(homography) <= 0 or len(outline := in_front((homography @ _UNIT_SQUARE).T)) < 3:
         return
     left, top = np.maximum(np.floor(outline.min(axis=0)) - 1, 0).astype(int)
     right, bottom = np.minimum(np.ceil(outline.max(axis=0)) + 2, canvas.shape[1::-1]).astype(int)
@@ -150,14 +150,14 @@ def _paint_face(canvas: Image, homography: Array, texture: Texture, brightness: 
     behind[:] = cv2.blendLinear(face, behind, cover, 1 - cover)
 
 
-def _in_front(corners: Array) -> Array:
+def in_front(corners: Array) -> Array:
     """The pixel outline of the part of a polygon that is in front of the camera."""
     kept = []
     for here, there in zip(corners, np.roll(corners, -1, axis=0), strict=True):
-        if here[2] >= _NEAR:
+        if here[2] >= NEAR:
             kept.append(here[:2] / here[2])
-        if (here[2] >= _NEAR) != (there[2] >= _NEAR):
-            kept.append((here + (there - here) * (_NEAR - here[2]) / (there[2] - here[2]))[:2] / _NEAR)
+        if (here[2] >= NEAR) != (there[2] >= NEAR):
+            kept.append((here + (there - here) * (NEAR - here[2]) / (there[2] - here[2]))[:2] / NEAR)
     return np.array(kept)
 
 

@@ -55,7 +55,7 @@ def facade(rng: np.random.Generator, width: int, height: int) -> Image:
             cv2.rectangle(image, (left, top), corner, colour(rng, rng.uniform(0.2, 0.6), rng.uniform(0.15, 0.6)), -1)
             cv2.rectangle(image, (left, top), corner, trim, 2)
             cv2.line(image, (int(rng.integers(left, corner[0])), top), corner, trim, 1, cv2.LINE_AA)
-    _letter(rng, image, (int(rng.integers(4, width // 3)), int(rng.integers(height // 2, height - 16))))
+    letter(rng, image, (int(rng.integers(4, width // 3)), int(rng.integers(height // 2, height - 16))))
     return weathered(rng, image)
 
 
@@ -68,11 +68,11 @@ def crate(rng: np.random.Generator, size: int = 128) -> Image:
             image, centre, radius, colour(rng, 0.7, rng.uniform(0.3, 1), hue + rng.normal(0, 0.06)), -1, cv2.LINE_AA
         )
     cv2.rectangle(image, (2, 2), (size - 3, size - 3), colour(rng, 0.6, 0.25, hue), 5)
-    _letter(rng, image, (10, size // 2), 3)
+    letter(rng, image, (10, size // 2), 3)
     return weathered(rng, image)
 
 
-def _letter(rng: np.random.Generator, image: Image, origin: tuple[int, int], length: int = 5) -> None:
+def letter(rng: np.random.Generator, image: Image, origin: tuple[int, int], length: int = 5) -> None:
     word = "".join(rng.choice(list("BCDEFGJKLNPRSZ2479"), length))
     for thickness, value in ((6, 0.12), (2, 0.95)):
         cv2.putText(image, word, origin, cv2.FONT_HERSHEY_SIMPLEX, 1.2, colour(rng, 0.3, value), thickness, cv2.LINE_AA)
