@@ -9,7 +9,8 @@ from harness_agent.comparison import Comparison
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.faults import Failure, failures
-from harness_agent.filtering import Filtered, Rules
+from harness_agent.filter_rules import Rules
+from harness_agent.filtering import Filtered
 from harness_agent.runs import Run, is_run
 from harness_agent.schemas import json_schema
 from harness_agent.scorer import Scorer

@@ -1,15 +1,16 @@
 """Which videos to accept and which to hold back, with reasons and advice. The videos themselves are only read."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_agent.cli.arguments.options import positive
 from harness_agent.errors import HarnessError, InputError
-from harness_agent.evidence import EvidenceTree, Role
-from harness_agent.faults import MODES, Failure, failures
+from harness_agent.evidence import EvidenceTree
+from harness_agent.faults import MODES
+from harness_agent.filter_rules import UNSCORED, Reason, Rules
 from harness_agent.results import Gap, result_of
 from harness_agent.rollouts import Rollout, some
 from harness_agent.runs import Run
@@ -17,44 +18,8 @@ from harness_agent.settings import Options, checked
 from harness_agent.store import Entry, Place
 from harness_agent.taxonomy import snake_case
 
-UNSCORED, LOW_SCORE = "unscored", "low_score"
-"""The two reasons for rejection that are no failure mode."""
-ALWAYS_SEVERE = frozenset({"cut"})
-"""Faults that spoil a clip however brief they are."""
 DEFAULT_OUTPUT = Path("harnesseval-filter")
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Rules:
-    min_score: float = 0.5
-    """A lower final score is rejected."""
-    min_answer: float = 0.5
-    """A fault that leaves less of its answer is severe, and is rejected whatever the final score."""
-    allow: Collection[str] = ()
-    """Failure modes that never reject by themselves."""
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.min_score <= 1 and 0 <= self.min_answer <= 1):
-            raise InputError(f"thresholds run from 0 to 1, not {self.min_score:g} and {self.min_answer:g}")
-        names = [self.allow] if isinstance(self.allow, str) else self.allow
-        object.__setattr__(self, "allow", sorted({snake_case(name) for name in names}))
-
-    def severe(self, failure: Failure) -> bool:
-        plain = failure.value < self.min_answer or (failure.name in ALWAYS_SEVERE and self.min_answer > 0)
-        return plain and snake_case(failure.name) not in self.allow
-
-
-@dataclass(frozen=True)
-class Reason:
-    name: str
-    """A failure mode, `low_score` or `unscored`."""
-    reason: str
-    advice: str
-    value: float | None = None
-    span: tuple[float, float] | None = None
-    chunk_id: str | None = None
-    subject: str | None = None
 
 
 @dataclass(frozen=True)
@@ -128,23 +93,6 @@ def _output_for(folder: Path, named: Path | None) -> Path:
     return named or DEFAULT_OUTPUT
 
 
-def judge_tree(tree: EvidenceTree, rules: Rules) -> tuple[list[Reason], list[Reason]]:
-    """The reasons to reject a scored rollout, and its other faults."""
-    counted = {skill.id for skill in tree.root.skills if skill.role != Role.DIAGNOSTIC}
-    reasons, notes = [], []
-    for found in failures(tree):
-        reason = Reason(found.name, found.reason, found.advice, found.value, found.span, found.chunk_id, found.subject)
-        (reasons if found.skill_id in counted and rules.severe(found) else notes).append(reason)
-    if (score := tree.root.score or 0.0) < rules.min_score:
-        worst = [*reasons, *notes][:1]
-        advice = worst[0].advice if worst else "No fault is large enough to name; `harnesseval show` has every answer."
-        low = f"It scores {score:.3f}, below {rules.min_score:g}"
-        reasons.append(
-            Reason(LOW_SCORE, f"{low}; its worst fault is {worst[0].name}." if worst else f"{low}.", advice, score)
-        )
-    return reasons, notes
-
-
 def _rollouts(run: Run) -> Iterator[tuple[Place, Entry]]:
     roster = run.folder.roster()
     return ((place, entry) for model in roster.missing for entry, places in roster.rollouts(model) for place in places)
@@ -170,7 +118,7 @@ def _verdict(
         return unscored(path, result.reason)
     if changed:
         return unscored(path, "The file has changed since it was scored.")
-    return verdict(path, result.final, *judge_tree(tree, rules))
+    return verdict(path, result.final, *rules.weigh(tree))
 
 
 def _locate(tree: EvidenceTree, roots: Sequence[Path]) -> tuple[Path, bool]:

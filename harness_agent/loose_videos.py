@@ -35,7 +35,8 @@ class LooseRollout(Rollout):
 
 def loose_videos(folder: Path, output_root: Path, fps: float | None = None) -> tuple[Manifest, Found]:
     """Every video under a folder, however deep, leaving out what this program wrote."""
-    folder, rollouts, strangers = folder.absolute(), {}, []
+    folder, strangers = folder.absolute(), []
+    rollouts: dict[str, list[Rollout]] = {}
     for path in _walk(folder, {output_root.resolve()} - {folder.resolve()}):
         rollout = LooseRollout(MODEL_ID, folder, (path,), fps)
         # A dead link is kept, to be rejected. A pipe would never end.
@@ -48,7 +49,7 @@ def loose_videos(folder: Path, output_root: Path, fps: float | None = None) -> t
     if strangers:
         logger.warning("These have no video's extension, and are in neither list: %s", some(strangers))
     cases = [Case(case_id=case_id) for case_id in rollouts]
-    return Manifest(folder, "", cases, []), Found({MODEL_ID: dict(rollouts)}, [])
+    return Manifest(folder, "", cases, []), Found({MODEL_ID: rollouts}, [])
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:

@@ -39,7 +39,7 @@ class _AsLoaded(GenerateJsonSchema):
 
 def json_schema(name: SchemaName) -> dict[str, Any]:
     """`plan` is the plan of a whole run, which is TOML, and `case-plan` is what `harnesseval plan` writes."""
-    makers = {"manifest": _manifest, "plan": _run_plan, "case-plan": _case_plan, "tree": lambda: _of(EvidenceTree)}
+    makers = {"manifest": _manifest, "plan": _run_plan, "case-plan": _case_plan, "tree": _tree}
     if name not in makers:
         raise InputError(f"no schema is called {name!r}; there are {', '.join(makers)}")
     return {"$schema": GenerateJsonSchema.schema_dialect, **makers[name]()}
@@ -47,6 +47,10 @@ def json_schema(name: SchemaName) -> dict[str, Any]:
 
 def _of(model: type[BaseModel]) -> dict[str, Any]:
     return model.model_json_schema(schema_generator=_AsLoaded)
+
+
+def _tree() -> dict[str, Any]:
+    return _of(EvidenceTree)
 
 
 def _manifest() -> dict[str, Any]:

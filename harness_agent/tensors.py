@@ -22,8 +22,12 @@ def rgb_frames(frames: Any, layout: Layout | None, value_range: ValueRange | Non
     if not hasattr(frames, "shape"):
         if isinstance(frames, str) or not isinstance(frames, Sequence):
             raise InputError(f"frames is a {type(frames).__name__}; expected an array, a tensor, or a list of frames")
-        for frame in frames:
-            yield rgb_image(frame, value_range, "a frame", layout)
+        sizes = set()
+        for image in (rgb_image(frame, value_range, "a frame", layout) for frame in frames):
+            sizes.add(image.shape[:2])
+            if len(sizes) > 1:
+                raise InputError(f"frames must be of one size, not {' and '.join(map(str, sizes))}")
+            yield image
         return
     chosen = _layout(tuple(frames.shape), [layout] if layout else _LAYOUTS, "frames")
     for index in range(frames.shape[chosen.index("T")]):
@@ -67,6 +71,8 @@ def _bytes(frame: Array, value_range: ValueRange | None, name: str) -> Image:
     if not np.isfinite(frame).all():
         raise InputError(f"{name} holds NaN or infinity")
     black, white = value_range
+    if white - black >= 255 and np.abs(frame).max() <= 1 + _OVERSHOOT and (frame % 1).any():
+        raise InputError(f"{name} would be all but black in the value_range {value_range}; is it in (0, 1) or (-1, 1)?")
     shares = (frame.astype(np.float32) - black) / (white - black)
     outside = np.abs(shares - 0.5) > 0.5 + _OVERSHOOT
     if outside.mean() > _OVERSHOOTING_SHARE:

@@ -23,12 +23,12 @@ def show(args: Namespace) -> int:
 
 
 def filter_videos(args: Namespace) -> int:
-    limits = {name: value for name in ("min_score", "min_answer") if (value := getattr(args, name)) is not None}
+    min_answer = api.Rules.min_answer if args.min_answer is None else args.min_answer
     with display.progress("Scoring") as advance:
         filtered = api.filter_videos(
             args.path or Run(args.run_root),
             args.output_root,
-            rules=api.Rules(**limits, allow=args.allow),
+            rules=api.Rules(args.min_score, min_answer, args.allow),
             results=args.results,
             fps=args.fps,
             options=given.options(args),

@@ -42,7 +42,7 @@ def route_plots(route: Mapping[int, Keys], track: CameraTrack, chunks: Sequence[
     steps, turns = track.headings[:, [0, 2]], track.moves[:, AXES.index("yaw")] / FOCAL_LENGTH
     least = _LEAST_STEP * len(chunks) / track.times[-1]
     asked_turns = turn * seconds * _usual(np.abs(turns) / seconds, turn != 0, least)
-    asked_steps = travel * seconds[:, None] * _usual(np.hypot(*steps.T) / seconds, travel.any(axis=1), least)
+    asked_steps = travel * seconds[:, None] * _usual(np.hypot(*steps.T) / seconds, np.hypot(*travel.T) > 0, least)
     if orbit:
         asked_steps[:, 0] -= asked_turns
     plots = [_from_above(_walked(steps, turns), _walked(asked_steps, asked_turns))] if asked_steps.any() else []

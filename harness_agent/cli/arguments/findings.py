@@ -21,9 +21,15 @@ def register(commands: options.Commands) -> None:
     source.add_argument("--run-root", type=Path, metavar="DIR", help="a run's folder")
     add = sift.add_argument
     add("--output-root", type=Path, metavar="DIR", help="for the lists; default: RUN/filter, or ./harnesseval-filter")
-    add("--min-score", type=float, metavar="X", help="reject a lower final score; default: 0.5")
+    add("--min-score", type=float, metavar="X", help="reject a lower final score; default: 0.5, or 0.8 with no action")
     add("--min-answer", type=float, metavar="X", help="reject any fault that leaves less of its answer; default: 0.5")
-    add("--allow", action="append", default=[], metavar="FAULT", help="never reject for this alone; repeatable")
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="FAULT",
+        help="don't hold this failure mode against a video; repeatable",
+    )
     add("--results", type=Path, metavar="DIR", help="where a run's videos are, if they have moved")
     add("--fps", type=options.positive(float), metavar="N", help="rate of folders of frames; default: 24")
     options.add_resources(sift)
