@@ -2,7 +2,9 @@
 
 import io
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 from av.bitstream import BitStreamFilterContext
@@ -46,6 +48,6 @@ def _picture_only(path: Path) -> bytes:
         unsigned = BitStreamFilterContext(rule, video)
         for given in source.demux(video):
             for packet in unsigned.filter(given if given.size else None):
-                packet.stream, packet.time_base = stream, video.time_base
+                packet.stream, packet.time_base = stream, cast(Fraction, video.time_base)
                 target.mux(packet)
     return copy.getvalue()
