@@ -1,9 +1,11 @@
+import base64
 import io
 
 import av
 import numpy as np
 import pytest
 
+from browser import chromium, watched_page
 from harness_agent import playback
 from harness_agent.playback import playable
 from harness_agent.rollouts import Rollout
@@ -75,3 +77,30 @@ def test_frames_from_memory_are_thinned_to_thirty_a_second_and_keep_both_ends():
 
 def test_a_single_frame_makes_a_video():
     assert len(decoded(playable(None, clip_from_arrays(FRAMES[:1], 24))[1])) == 1
+
+
+def test_chromium_shows_each_frame_upright_at_the_time_that_the_tree_gives_it(tmp_path):
+    frames = [np.concatenate([frame[:, :80], 255 - frame[:, 80:]], axis=1) for frame in FRAMES]
+    paths = [
+        encode(tmp_path / "uneven.mp4", frames, stamps=UNEVEN, options={"bf": "0"}),
+        encode(tmp_path / "turned.mp4", frames, fps=24, prepare=lambda stream: stream.set_display_rotation(90)),
+        encode(tmp_path / "late.mkv", frames, stamps=[5000 + stamp for stamp in UNEVEN]),
+        encode(tmp_path / "a.webm", frames, codec="libvpx-vp9"),
+    ]
+    corners = """async ([content, times]) => {
+        const video = Object.assign(document.createElement("video"), { src: `data:video/mp4;base64,${content}` });
+        const canvas = new OffscreenCanvas(8, 8).getContext("2d", { willReadFrequently: true });
+        const colours = [];
+        for (const time of times) {
+            video.currentTime = time;
+            await new Promise((done, failed) => Object.assign(video, { onseeked: done, onerror: failed }));
+            canvas.drawImage(video, 0, 0, 8, 8);
+            colours.push([...canvas.getImageData(1, 1, 1, 1).data.slice(0, 3)]);
+        }
+        return colours;
+    }"""
+    with chromium() as browser, watched_page(browser) as tab:
+        for path in paths:
+            clip, _, content = copy_of(path)
+            seen = tab.evaluate(corners, [base64.b64encode(content).decode(), (clip.stamps + 0.002).tolist()])
+            assert np.abs(np.array(seen) - [clip.frames[index][9, 9] for index in range(len(clip))]).max() < 8, path

@@ -11,12 +11,19 @@ function rank(row) {
   return h("span", { title: `Tied with ${row.tied_with.join(", ")}` }, row.rank, h("small.muted", ` tied ${best}–${worst}`));
 }
 
-function overall({ overall_macro: score, overall_interval: interval }) {
-  if (score == null) return "–";
-  return h("div.overall", h("b", figure(score, 3)), interval && h("small.muted", between(interval)),
-    h("span.whisker",
-      interval && h("i", { style: { left: percent(interval[0]), width: percent(interval[1] - interval[0]) } }),
-      h("b", { style: { left: percent(score) } })));
+/** The overall score with its interval, as figures and on an axis that just holds every model's. */
+function overallColumn(rows) {
+  const ends = rows.flatMap((row) => row.overall_interval ?? row.overall_macro ?? []);
+  const low = Math.min(0.9, Math.floor(10 * Math.min(...ends)) / 10);
+  const high = Math.max(low + 0.1, Math.ceil(10 * Math.max(...ends)) / 10);
+  const at = (score) => percent((score - low) / (high - low));
+  const show = ({ overall_macro: score, overall_interval: interval }) => score == null ? "–"
+    : h("div.overall", h("b", figure(score, 3)), interval && h("small.muted", between(interval, 3)),
+      h("span.whisker",
+        interval && h("i", { style: { left: at(interval[0]), right: at(low + high - interval[1]) } }),
+        h("b", { style: { left: at(score) } })));
+  const axis = ends.length > 0 && h("small.bounds.muted", `95% interval, drawn from ${figure(low, 1)} to ${figure(high, 1)}`);
+  return { title: ["Overall", axis], kind: "figures", value: (row) => row.overall_macro, show };
 }
 
 function gapCounts(row) {
@@ -38,7 +45,7 @@ function ranking(rows) {
   return table([
     { title: "Rank", kind: "rank", ascending: true, value: (row) => row.rank, show: rank },
     modelColumn,
-    { title: ["Overall", h("small.bounds.muted", "with its 95% interval")], kind: "figures", value: (row) => row.overall_macro, show: overall },
+    overallColumn(rows),
     ...families,
     plain("Quality", "Picture, motion and appearance", (row) => row.observation_quality_macro),
     plain("Plausibility", "Physical plausibility", (row) => row.observation_physical_plausibility_macro),
