@@ -2,11 +2,13 @@
 
 import base64
 import json
+import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
 from typing import Any, Protocol
 
@@ -19,17 +21,41 @@ from harness_agent.tools.models import Models, quiet_transformers
 KEY_VARIABLE = "HARNESSEVAL_JUDGE_KEY"
 OPENAI_URL = "https://api.openai.com/v1"
 NOT_A_COMPLETION = "what the server sends is not a chat completion; check the URL"
+CUT_OFF = "the reply was cut off"
 _TRANSPORT_RETRIES = 3
 Part = str | bytes
-"""Text, or a JPEG."""
+"""Text, or a JPEG or PNG."""
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a model is to the user. Each role has its own key, so that one server is never sent another's."""
+
+    noun: str
+    key_variable: str
+    opens_gently: bool
+    """Its first request is one that any server takes, so a rejection of it means a wrong key or name."""
+
+
+JUDGE = Role("judge", KEY_VARIABLE, opens_gently=True)
+UNDER_TEST = Role("model", "HARNESSEVAL_MODEL_KEY", opens_gently=False)
 
 
 @dataclass(frozen=True)
 class Request:
     instructions: str
+    """The system prompt; if empty, none is sent."""
     parts: Sequence[Part]
-    schema: dict[str, Any]
+    schema: dict[str, Any] | None
+    """None asks for plain text."""
     max_tokens: int
+    thinking: bool | None = None
+    """The chat template's `enable_thinking`; None leaves it to the model."""
+
+    @property
+    def template_options(self) -> dict[str, bool]:
+        return {} if self.thinking is None else {"enable_thinking": self.thinking}
 
 
 @dataclass(frozen=True)
@@ -45,21 +71,28 @@ class Chat(Protocol):
     def __call__(self, request: Request) -> Reply: ...
 
 
-def open_chat(choice: JudgeChoice, models: Models) -> Chat:
-    return InProcess(choice, models) if choice.in_process else Served(choice)
+def open_chat(choice: JudgeChoice, models: Models, role: Role = JUDGE) -> Chat:
+    return InProcess(choice, models, role) if choice.in_process else Served(choice, role)
+
+
+def _data_url(picture: bytes) -> str:
+    kind = "png" if picture.startswith(b"\x89PNG") else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 class Served:
-    def __init__(self, choice: JudgeChoice) -> None:
+    def __init__(self, choice: JudgeChoice, role: Role = JUDGE) -> None:
         import openai
 
         # OpenAI's key goes to OpenAI alone, never to a URL that the user gave for some other server.
-        key = os.environ.get(KEY_VARIABLE) or ("" if choice.url else os.environ.get("OPENAI_API_KEY", ""))
-        self._key, self._url = key.strip(), choice.url
+        key = os.environ.get(role.key_variable) or ("" if choice.url else os.environ.get("OPENAI_API_KEY", ""))
+        self._key, self._url, self._role = key.strip(), choice.url, role
         if not (self._key.isascii() and self._key.isprintable()):
-            raise JudgeUnreachable(f"{KEY_VARIABLE} has a character that no key has, such as a curly quote.")
+            raise JudgeUnreachable(f"{role.key_variable} has a character that no key has, such as a curly quote.")
         if not (self._key or choice.url):
-            raise JudgeUnreachable(f"The judge {choice.model} needs --judge-url, or an OpenAI key in {KEY_VARIABLE}.")
+            raise JudgeUnreachable(
+                f"The {role.noun} {choice.model} needs --{role.noun}-url, or an OpenAI key in {role.key_variable}."
+            )
         self._client = openai.OpenAI(
             api_key=self._key or "none",
             base_url=choice.url or OPENAI_URL,
@@ -76,19 +109,19 @@ class Served:
         content = [
             {"type": "text", "text": part}
             if isinstance(part, str)
-            else {
-                "type": "image_url",
-                "image_url": {"url": f"data:image/jpeg;base64,{base64.b64encode(part).decode()}"},
-            }
+            else {"type": "image_url", "image_url": {"url": _data_url(part)}}
             for part in request.parts
         ]
-        messages: Any = [{"role": "system", "content": request.instructions}, {"role": "user", "content": content}]
+        system = [{"role": "system", "content": request.instructions}] if request.instructions else []
+        messages: Any = [*system, {"role": "user", "content": content}]
+        # Never left out as a refused option is: the run would carry a label that isn't true.
+        extra = {"chat_template_kwargs": request.template_options} if request.template_options else None
         while True:
             options = self._options(request)
             try:
                 # Raw, because the client doesn't check a reply's shape and servers stray from it.
                 raw = self._client.chat.completions.with_raw_response.create(
-                    model=self._model, messages=messages, **options
+                    model=self._model, messages=messages, extra_body=extra, **options
                 )
                 self._has_answered = True
                 return self._read(raw.text)
@@ -96,11 +129,13 @@ class Served:
                 said = str(error).replace("json_schema", "response_format")
                 if not (named := {name for name in options if name in said}):
                     # Some servers answer a wrong key or model in this way.
-                    kind = JudgeError if self._has_answered else JudgeUnreachable
+                    kind = JudgeUnreachable if self._role.opens_gently and not self._has_answered else JudgeError
                     raise kind(self._named("rejected the request", error)) from None
+                if request.schema is None and "temperature" in named - self._refused:
+                    logger.warning("The server refuses temperature 0, so replies are not decoded greedily.")
                 self._refused |= named
             except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
-                raise JudgeUnreachable(self._named(f"refused the key in {KEY_VARIABLE}", error)) from None
+                raise JudgeUnreachable(self._named(f"refused the key in {self._role.key_variable}", error)) from None
             except openai.APITimeoutError as error:
                 raise JudgeError(self._named(f"timed out {1 + _TRANSPORT_RETRIES} times", error)) from None
             except openai.APIConnectionError as error:
@@ -114,14 +149,10 @@ class Served:
 
     def _options(self, request: Request) -> dict[str, Any]:
         """Servers differ in which of these they take. The prompt states the schema too, so each can be left out."""
-        options = {
-            "temperature": 0,
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "reply", "schema": request.schema, "strict": True},
-            },
-            "max_tokens": request.max_tokens,
-        }
+        options: dict[str, Any] = {"temperature": 0, "max_tokens": request.max_tokens}
+        if request.schema is not None:
+            form = {"name": "reply", "schema": request.schema, "strict": True}
+            options["response_format"] = {"type": "json_schema", "json_schema": form}
         if "max_tokens" in self._refused:  # A reasoning model, whose thinking counts against the limit.
             options["max_completion_tokens"] = 8 * request.max_tokens
         return {name: value for name, value in options.items() if name not in self._refused}
@@ -140,19 +171,17 @@ class Served:
                 tokens = int(usage["prompt_tokens"]), int(usage["completion_tokens"])
         if refusal or choice.get("finish_reason") == "content_filter":
             return Reply(text, "it refused to answer", tokens)
-        return Reply(text, "the reply was cut off" if choice.get("finish_reason") == "length" else None, tokens)
+        return Reply(text, CUT_OFF if choice.get("finish_reason") == "length" else None, tokens)
 
     def _named(self, what: str, error: Exception) -> str:
         said = str(error)
         for secret in filter(None, (self._url, self._key)):  # Some servers quote them back.
             said = said.replace(secret, "[hidden]")
-        return f"The judge {what}: {said[:300]}"
+        return f"The {self._role.noun} {what}: {said[:300]}"
 
 
 class InProcess:
-    def __init__(self, choice: JudgeChoice, models: Models) -> None:
-        import llguidance.hf
-
+    def __init__(self, choice: JudgeChoice, models: Models, role: Role = JUDGE) -> None:
         name, transformers = choice.model.removeprefix("hf:"), quiet_transformers()
         try:
             self._processor = transformers.AutoProcessor.from_pretrained(name)
@@ -161,15 +190,20 @@ class InProcess:
                 name, dtype=kind, use_safetensors=True
             )
         except Exception as error:
-            raise JudgeUnreachable(f"The judge {name} can't be loaded. {describe(error)[:300]}") from error
+            raise JudgeUnreachable(f"The {role.noun} {name} can't be loaded. {describe(error)[:300]}") from error
         self._network.eval().to(models.device)
         if hasattr(self._processor.image_processor, "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = (
                 False  # Frames are small; tiles only multiply the cost.
             )
-        tokenizer, words = self._processor.tokenizer, self._network.get_output_embeddings().out_features
-        self._vocabulary = llguidance.hf.from_tokenizer(tokenizer, n_vocab=words)
         self._lock = threading.Lock()
+
+    @cached_property
+    def _vocabulary(self) -> Any:
+        import llguidance.hf
+
+        words = self._network.get_output_embeddings().out_features
+        return llguidance.hf.from_tokenizer(self._processor.tokenizer, n_vocab=words)
 
     def __call__(self, request: Request) -> Reply:
         import torch
@@ -178,7 +212,7 @@ class InProcess:
             {"type": "text", "text": part}
             if isinstance(part, str)
             else {"type": "image", "image": PIL.Image.open(BytesIO(part))}
-            for part in (request.instructions + "\n", *request.parts)
+            for part in (*[request.instructions + "\n"] * bool(request.instructions), *request.parts)
         ]
         with self._lock, torch.inference_mode():
             inputs = self._processor.apply_chat_template(
@@ -187,19 +221,20 @@ class InProcess:
                 tokenize=True,
                 return_dict=True,
                 return_tensors="pt",
+                **request.template_options,
             ).to(self._network.device, dtype=self._network.dtype)
             asked = inputs["input_ids"].shape[1]
-            written = self._network.generate(
-                **inputs,
-                do_sample=False,
-                max_new_tokens=request.max_tokens,
-                logits_processor=[self._following(request.schema, asked)],
-                eos_token_id=self._vocabulary.eos_token,
-            )[0, asked:]
+            held: dict[str, Any] = {}
+            if request.schema is not None:
+                held = {
+                    "logits_processor": [self._following(request.schema, asked)],
+                    "eos_token_id": self._vocabulary.eos_token,
+                }
+            written = self._network.generate(**inputs, do_sample=False, max_new_tokens=request.max_tokens, **held)[
+                0, asked:
+            ]
             text = self._processor.decode(written, skip_special_tokens=True)
-        return Reply(
-            text, "the reply was cut off" if len(written) >= request.max_tokens else None, (asked, len(written))
-        )
+        return Reply(text, CUT_OFF if len(written) >= request.max_tokens else None, (asked, len(written)))
 
     def _following(self, schema: dict[str, Any], prompt_length: int) -> Callable[[Any, Any], Any]:
         """Rules out every token that would break the schema, as a server does."""

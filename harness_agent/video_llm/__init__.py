@@ -1,0 +1,1 @@
+"""Evaluating models that understand video: general tasks, paragraph descriptions and positional bias."""
