@@ -17,7 +17,8 @@ from harness_agent.results import run_results
 from harness_agent.rollouts import find_rollouts
 from harness_agent.store import RunFolder
 
-PARTS = ("cold", "again", "recipe", "long", "stored", "gpu", "describe")
+PARTS = ("cold", "again", "long", "stored", "recipe", "describe", "gpu")
+"""Those that load torch here come last, since a child process is charged with its parent's peak memory."""
 
 
 class Benchmark:

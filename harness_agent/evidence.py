@@ -213,16 +213,20 @@ class EvidenceTree(Record):
         import networkx as nx
 
         graph: nx.DiGraph[str] = nx.DiGraph()
-        waiting: list[Node] = [self.root]
-        while waiting:
-            node = waiting.pop()
+        for node in self.nodes():
             graph.add_node(node.id, node=node)
             graph.add_edges_from((node.id, child.id) for child in node.children)
-            waiting.extend(node.children)
         return graph
 
+    def nodes(self) -> list[Node]:
+        """From the root down, layer by layer."""
+        nodes: list[Node] = [self.root]
+        for node in nodes:
+            nodes.extend(node.children)
+        return nodes
+
     def frames(self) -> list[FrameLeaf]:
-        return [data["node"] for data in self.graph().nodes.values() if isinstance(data["node"], FrameLeaf)]
+        return [node for node in self.nodes() if type(node) is FrameLeaf]
 
     def files(self) -> set[str]:
         """Every picture and video that it cites, relative to its own file."""
@@ -230,16 +234,13 @@ class EvidenceTree(Record):
 
     def defects(self) -> list[str]:
         """What keeps this from being a well-formed tree."""
-        import networkx as nx
-
-        graph = self.graph()
-        nodes = [data["node"] for data in graph.nodes.values()]
-        if not nx.is_arborescence(graph) or len(graph) != 1 + sum(len(node.children) for node in nodes):
+        nodes = self.nodes()
+        if len(ids := {node.id for node in nodes}) < len(nodes):
             return ["two nodes have one id"]
         defects = []
-        for node in nodes:
-            if isinstance(node, FindingNode) and not node.pruned and not node.evidence:
+        for node in (node for node in nodes if type(node) is FindingNode):
+            if not node.pruned and not node.evidence:
                 defects.append(f"{node.id} stands without evidence")
-            if isinstance(node, FindingNode) and node.pruned and node.pruned.beaten_by not in {None, *graph}:
+            if node.pruned and node.pruned.beaten_by and node.pruned.beaten_by not in ids:
                 defects.append(f"{node.id} was beaten by a finding that isn't there")
         return defects

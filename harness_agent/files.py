@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pydantic_core
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_jsonable_python
 
 from harness_agent.errors import InputError
 
@@ -68,11 +68,16 @@ def read_model(model: type[Model], path: Path) -> Model:
     return validate(model, read_json(path), path)
 
 
+def read_ours(model: type[Model], path: Path) -> Model:
+    """Twice as quick as `read_model`, for the files that a run has thousands of. That one names a fault better."""
+    try:
+        return model.model_validate_json(read_bytes(path))
+    except ValidationError:
+        return read_model(model, path)
+
+
 def to_json(document: Any) -> str:
-    return (
-        json.dumps(to_jsonable_python(document, inf_nan_mode="strings"), indent=1, ensure_ascii=False, allow_nan=False)
-        + "\n"
-    )
+    return pydantic_core.to_json(document, indent=1, inf_nan_mode="strings").decode() + "\n"
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -87,7 +92,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def digest(document: Any) -> str:
-    return hashlib.sha256(json.dumps(to_jsonable_python(document), sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(pydantic_core.to_jsonable_python(document), sort_keys=True).encode()).hexdigest()
 
 
 def digest_files(paths: Sequence[Path]) -> str:

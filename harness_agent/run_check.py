@@ -87,9 +87,9 @@ def check_tree(tree: EvidenceTree, folder: EvaluationFolder, place: Place) -> It
     if defects := tree.defects():
         yield from (f"{path}: {defect}" for defect in defects)
         return
-    for cited in (path.parent / name for name in sorted(tree.files())):
-        if not cited.is_file() or not cited.stat().st_size:
-            yield f"{cited}: missing or empty, but {path.name} cites it"
+    for name in sorted(tree.files()):
+        if not _has_content(path.parent / name):
+            yield f"{path.parent / name}: missing or empty, but {path.name} cites it"
     skills = [
         skill.model_copy(update={"questions": [prune(question, tree.verifier) for question in skill.questions]})
         for skill in tree.root.skills
@@ -99,9 +99,16 @@ def check_tree(tree: EvidenceTree, folder: EvaluationFolder, place: Place) -> It
     except InputError as error:
         yield str(error)
         return
-    if difference := _difference(tree.root.model_dump(), expected.model_dump(), "root"):
-        yield f"{path}: {difference}"
+    if expected != tree.root:
+        yield f"{path}: {_difference(tree.root.model_dump(), expected.model_dump(), 'root')}"
     yield from _check_files(Folder(scores_path.parent), {scores_path.name: to_json(score_file(tree))})
+
+
+def _has_content(path: Path) -> bool:
+    try:
+        return path.stat().st_size > 0
+    except (OSError, ValueError):
+        return False
 
 
 def _own_formulas(tree: EvidenceTree, path: Path) -> dict[str, Formula]:
@@ -120,7 +127,8 @@ def _check_files(folder: Folder, expected: dict[str, str]) -> Iterator[str]:
     for name, text in expected.items():
         path = folder.path / name
         try:
-            stored = read_text(path)
+            if (stored := read_text(path)) == text:
+                continue
             if name.endswith(".json"):
                 difference = _difference(json.loads(stored), json.loads(text), "")
             else:

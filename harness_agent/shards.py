@@ -1,5 +1,6 @@
 """Splitting a run between machines, and merging run folders into one leaderboard."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,9 +42,8 @@ def merge(sources: Sequence[Path], run_root: Path) -> Summary:
     with target.locked():
         rosters = ({target: target.roster()} if target.roster_path.exists() or not others else {}) | rosters
         roster = _united(rosters)
-        for place, run in _holders(rosters).items():
-            if run != target:
-                target.save(run.load(place))
+        for place, run in _holders(rosters, target).items():
+            target.save(run.load(place))
         return publish(target, roster, roster.missing)
 
 
@@ -67,23 +67,22 @@ def _united(rosters: dict[RunFolder, Roster]) -> Roster:
     return first.over(list(entries.values()), videos)
 
 
-def _holders(rosters: dict[RunFolder, Roster]) -> dict[Place, RunFolder]:
+def _holders(rosters: dict[RunFolder, Roster], target: RunFolder) -> dict[Place, RunFolder]:
     """Which run to take each rollout from: the first that scored it, or else one that says why it couldn't."""
-    holders: dict[Place, tuple[RunFolder, bool, str]] = {}
+    offers: dict[tuple[Place, str], list[RunFolder]] = defaultdict(list)
     for run, roster in rosters.items():
-        for entry, place in (
-            (e, p) for model in roster.missing for e, places in roster.rollouts(model) for p in places
-        ):
-            if not run.tree_path(place).exists() or (tree := run.tree(place)).hashes.exam != entry.exam:
-                continue
-            if problem := next(check_tree(tree, run.evaluation(place.model_id), place), None):
+        for entry, places in (pair for model_id in roster.missing for pair in roster.rollouts(model_id)):
+            for place in places:
+                offers[place, entry.exam] += [run] if run.tree_path(place).exists() else []
+    holders = {}
+    for (place, exam), runs in offers.items():
+        trees = {run: tree for run in runs if runs != [target] and (tree := run.tree(place)).hashes.exam == exam}
+        scored = {run: tree for run, tree in trees.items() if tree.root.score is not None}
+        if len({tree.hashes.rollout for tree in scored.values()}) > 1:
+            folders = " and ".join(str(run.path) for run in scored)
+            raise InputError(f"{folders} scored different videos as {place.model_id}/{place.name}")
+        if (run := next(iter(scored or trees), target)) != target:
+            if problem := next(check_tree(trees[run], run.evaluation(place.model_id), place), None):
                 raise InputError(problem)
-            mine = run, tree.root.score is not None, tree.hashes.rollout
-            holder, scored, video = holders.setdefault(place, mine)
-            if not scored:
-                holders[place] = mine
-            elif mine[1] and mine[2] != video:
-                raise InputError(
-                    f"{holder.path} and {run.path} scored different videos as {place.model_id}/{place.name}"
-                )
-    return {place: run for place, (run, _, _) in holders.items()}
+            holders[place] = run
+    return holders

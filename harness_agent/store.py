@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from harness_agent.case import Counterfactual, FileName
 from harness_agent.evidence import EvidenceTree, Record, rollout_name
-from harness_agent.files import digest, read_bytes, read_model, to_json, write_atomically
+from harness_agent.files import digest, read_bytes, read_model, read_ours, to_json, write_atomically
 from harness_agent.score_file import score_file
 from harness_agent.taxonomy import Family
 
@@ -126,7 +126,7 @@ class EvaluationFolder(Folder):
         return self.tree_path(family, name).with_name(f"{name}.scores.json")
 
     def tree(self, family: Family, name: str) -> EvidenceTree:
-        return read_model(EvidenceTree, self.tree_path(family, name))
+        return read_ours(EvidenceTree, self.tree_path(family, name))
 
 
 class RunFolder(Folder):
@@ -137,7 +137,7 @@ class RunFolder(Folder):
         return self.evaluation(place.model_id).tree_path(place.family, place.name)
 
     def tree(self, place: Place) -> EvidenceTree:
-        return read_model(EvidenceTree, self.tree_path(place))
+        return read_ours(EvidenceTree, self.tree_path(place))
 
     def load(self, place: Place) -> Scored:
         tree, folder = self.tree(place), self._files(place)

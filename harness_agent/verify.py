@@ -17,6 +17,8 @@ def prune(question: QuestionNode, rules: VerifierRules) -> QuestionNode:
                 f"against {finding.confidence:.2f}: {best.reasoning}"
             )
             verdicts[finding.id] = Pruning(cause="contradicted", reason=reason, beaten_by=best.id)
+    if all(finding.pruned == verdicts[finding.id] for finding in question.findings):
+        return question
     findings = [finding.model_copy(update={"pruned": verdicts[finding.id]}) for finding in question.findings]
     return question.model_copy(update={"findings": findings})
 
