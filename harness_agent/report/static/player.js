@@ -11,8 +11,9 @@ const boxesOf = (leaf) => leaf.boxes.map(([left, top, right, bottom]) => h("span
 function momentOf(finding, duration) {
   const frames = framesOf(finding);
   const [start, end] = finding.span ?? [0, duration];
-  const boxed = frames.filter((leaf) => leaf.boxes.length && leaf.time > start - 1 && leaf.time < end + 1);
-  if (boxed.length) return boxed.sort((a, b) => Math.abs(a.time - start) - Math.abs(b.time - start))[0].time;
+  const outside = ({ time }) => Math.max(0, start - time, time - end);
+  const boxed = frames.filter((leaf) => leaf.boxes.length && outside(leaf) < 1);
+  if (boxed.length) return boxed.sort((a, b) => outside(a) - outside(b) || a.time - b.time)[0].time;
   // A finding about the whole video has no start to speak of. Its last frame is the one that it points to.
   return start === 0 && end >= 0.95 * duration && frames.length ? frames.at(-1).time : start;
 }
@@ -103,7 +104,7 @@ function player(rollout, pick, tick) {
       return marks.set(finding, mark).get(finding);
     }));
   });
-  const scale = ticks([0, duration], 8).map((time) => h("span", { style: { left: percent(time / duration) } }, time));
+  const scale = ticks([0, duration], 7).map((time) => h("span", { style: { left: percent(time / duration) } }, time));
 
   stage.append(overlay);
   stage.addEventListener("click", toggle);

@@ -71,6 +71,7 @@ function plot(spec, seek) {
   }
   const x = (value) => left + ((value - xs[0]) / (xs[1] - xs[0])) * (right - left);
   const y = (value) => bottom - ((value - ys[0]) / (ys[1] - ys[0])) * (bottom - top);
+  const counts = !spec.axes && spec.series.every((series) => series.x.every(Number.isInteger));
   const label = (value) => (value && Math.abs(Math.log10(Math.abs(value))) > 4 ? value.toExponential() : `${value}`);
 
   // What was asked for is dashed, and takes the colour of the series that it is compared with, if there are several.
@@ -87,7 +88,7 @@ function plot(spec, seek) {
     ticks(ys, 5).map((value) => [
       h("svg:line.grid", { x1: left, x2: right, y1: y(value), y2: y(value) }),
       h("svg:text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, label(value))]),
-    ticks(xs, 6).map((value) => [
+    ticks(xs, 6).filter((value) => !counts || Number.isInteger(value)).map((value) => [
       h("svg:line.grid", { x1: x(value), x2: x(value), y1: spec.axes === "map" ? top : bottom, y2: bottom + 4 }),
       h("svg:text", { x: x(value), y: bottom + 17, "text-anchor": "middle" }, label(value))]),
     h("svg:path.axis", { d: `M${left},${top}V${bottom}H${right}` }),

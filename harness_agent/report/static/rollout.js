@@ -46,11 +46,12 @@ function rolloutBody(rollout, nodeId) {
 
   function pick(node, leaf) {
     const path = paths.get(node.id);
-    const inTree = () => whole.reveal(path).scrollIntoView({ block: "center" });
+    const inTree = () => whole.reveal(path).scrollIntoView();
     screen.showFinding(node, leaf);
     fill(picked,
-      h("div", h("p", badge(node.value ?? node.score), " ", h("b", rollout.titleOf(node)), tags(node.pruned && "pruned"), " ",
-        h("button.quiet", { onclick: inTree }, "Show in the tree")), h("p", node.reasoning)),
+      h("div", h("p", badge(node.pruned ? null : (node.value ?? node.score)), " ", h("b", rollout.titleOf(node)), " ",
+        h("button.quiet", { onclick: inTree }, "Show in the tree")), h("p", node.reasoning),
+        node.pruned && h("p.muted", h("b", "Pruned. "), node.pruned.reason)),
       frames(node));
     const here = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
     history.replaceState(null, "", address({ ...here, node: node.id }));
@@ -74,7 +75,7 @@ function rolloutBody(rollout, nodeId) {
 
   /** What shows best how a skill scored: the frames of its weakest answer, such as a revisit's pair, and plots. */
   function highlights(skill) {
-    const graded = standingOf(skill.questions.filter((question) => !question.gate));
+    const graded = standingOf(skill.questions).filter((finding) => finding.fault || !paths.get(finding.id)[1].gate);
     // A route is told by its map, and not by the frames of one chunk.
     const mapped = standingOf(skill.questions).filter((finding) => finding.plots.some((spec) => spec.axes === "map"));
     const pair = !mapped.length && graded.find((finding) => framesOf(finding).length > 1);

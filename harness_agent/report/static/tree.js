@@ -3,7 +3,7 @@
 const ROLES = ["core", "observation", "diagnostic"];
 const byImportance = (skills) =>
   [...skills].sort((a, b) => ROLES.indexOf(a.role) - ROLES.indexOf(b.role) || (a.score ?? -1) - (b.score ?? -1));
-const tags = (...words) => words.filter(Boolean).map((word) => h("span.tag", word));
+const tags = (...words) => words.some(Boolean) && [" ", h("span.tag", words.filter(Boolean).join(" · "))];
 
 /** Names and values, as of a tool's inputs. */
 function facts(record) {
@@ -30,8 +30,14 @@ function evidenceTree(tree, view) {
   const line = (value, ...words) => [badge(value), h("span", words)];
   const sure = (node) => `confidence ${figure(node.confidence)}`;
 
-  const call = (node) => branch("call", h("span", h("code", node.tool), " ", h("span.muted", node.reasoning)), () => [
-    h("h4", "Inputs"), facts(node.inputs), h("h4", `Result, ${sure(node)}`), facts(node.result)]);
+  /** One branch for each tool, with every call to it. */
+  const calls = (nodes) => distinct(nodes, ({ tool }) => tool).map(({ tool, reasoning }) => {
+    const own = nodes.filter((node) => node.tool === tool);
+    const head = h("span", h("code", tool), own.length > 1 && ` ×${own.length}`, " ", h("span.muted", reasoning));
+    return branch("call", head, () => own.map((node) => h("div.invoked",
+      node.reasoning !== reasoning && h("p.muted", node.reasoning),
+      h("h4", "Inputs"), facts(node.inputs), h("h4", `Result, ${sure(node)}`), facts(node.result))));
+  });
 
   function finding(node) {
     const head = line(node.value, node.fault && h("b", view.titleOf(node), ". "), node.reasoning,
@@ -39,7 +45,7 @@ function evidenceTree(tree, view) {
       node.pruned && h("span.why", h("b", "Pruned. "), node.pruned.reason));
     const element = branch(node.pruned ? "finding.pruned" : "finding", head, () => [
       view.advice(node), view.frames(node), view.plots(node.plots),
-      node.evidence.filter((leaf) => leaf.kind === "tool_call").map(call),
+      calls(node.evidence.filter((leaf) => leaf.kind === "tool_call")),
       Object.keys(node.metrics).length > 0 && branch("call", h("span.muted", "Metrics"), () => facts(node.metrics))]);
     element.firstChild.addEventListener("click", () => view.pick(node));
     return kept(node, element);
@@ -51,7 +57,7 @@ function evidenceTree(tree, view) {
       node.status !== "answered" && node.status, node.status === "answered" && pruned > 0 && `${pruned} pruned`));
     return kept(node, branch(`question.${node.status}`, head, () => [
       node.status !== "answered" && h("p.muted", node.reasoning), view.advice(node),
-      node.findings.map(finding), node.attempts.map(call)]));
+      node.findings.map(finding), calls(node.attempts)]));
   }
 
   function skill(node) {
