@@ -120,9 +120,7 @@ class Served:
             options = self._options(request)
             try:
                 # Raw, because the client doesn't check a reply's shape and servers stray from it.
-                raw = self._client.chat.completions.with_raw_response.create(
-                    model=self._model, messages=messages, extra_body=extra, **options
-                )
+                raw = self._send(model=self._model, messages=messages, extra_body=extra, **options)
                 self._has_answered = True
                 return self._read(raw.text)
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
@@ -146,6 +144,9 @@ class Served:
                         self._named("has no such model or path; most URLs end in /v1", error)
                     ) from None
                 raise JudgeError(self._named(f"keeps failing with HTTP {error.status_code}", error)) from None
+
+    def _send(self, **fields: Any) -> Any:
+        return self._client.chat.completions.with_raw_response.create(**fields)
 
     def _options(self, request: Request) -> dict[str, Any]:
         """Servers differ in which of these they take. The prompt states the schema too, so each can be left out."""
