@@ -6,10 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 from harness_agent.arrays import Image
-from harness_agent.files import to_json, write_atomically
+from harness_agent.cases.folder import write_case, write_manifest
 from harness_agent.simulator import changes, cheats, faults, journeys, lab
 from harness_agent.simulator.specimen import Specimen
 from harness_agent.taxonomy import Family, Law
@@ -59,19 +57,3 @@ def write_demo(run_root: Path, progress: Callable[[int, int], None]) -> tuple[Pa
             cases.append(case)
             progress(len(cases), len(SCENES))
     return write_manifest(folder / "manifest.json", cases), folder / "results"
-
-
-def write_case(folder: Path, specimen: Specimen) -> dict[str, Any]:
-    """Save a specimen's initial image, and give its entry for a manifest in the same folder."""
-    image = f"initial/{specimen.case.case_id}.jpg"
-    write_atomically(folder / image, bytes(cv2.imencode(".jpg", specimen.initial[..., ::-1])[1]))
-    entry = specimen.case.model_dump(mode="json", exclude_unset=True)
-    entry["world"]["initial_observation"] = {"path": image}
-    return entry
-
-
-def write_manifest(path: Path, cases: list[dict[str, Any]]) -> Path:
-    write_atomically(
-        path, to_json({"schema_version": "harnesseval.case_manifest", "dataset_id": "starter", "cases": cases})
-    )
-    return path

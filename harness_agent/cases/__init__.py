@@ -1,0 +1,1 @@
+"""Building cases, and checking that cases can be judged."""
