@@ -2,7 +2,8 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -22,6 +23,8 @@ MAX_SECONDS = 30 * 60
 MAX_PIXELS = 8192 * 4320
 MAX_ASPECT = 8
 _NATIVE_CROP = 384
+_INDEXED = ("mov,", "matroska,")
+_WORTH_A_SEEK = 5.0
 # Playlists and concat scripts are left out: they make the decoder open other files and URLs.
 _CONTAINERS = "mov,matroska,avi,gif,apng,mpegts,mpeg,flv,ogg,asf,ivf,yuv4mpegpipe,mxf,nut,m4v,mp3,wav,flac,aac"
 
@@ -33,10 +36,48 @@ class Picture(NamedTuple):
 
 
 def read_video(path: Path) -> Clip:
+    with _opened(path) as file:
+        return _collect(_decode(file))
+
+
+def frame_times(path: Path) -> list[float]:
+    """Of every frame, however long the video. Where the container has an index, nothing is decoded."""
+    with _opened(path) as file:
+        with _video_stream(file) as (container, stream):
+            packets = container.demux(stream) if container.format.name.startswith(_INDEXED) else ()
+            stamps = [p.pts * p.time_base for p in packets if p.pts is not None and not p.is_discard]
+        if not (times := sorted(map(float, stamps)) or [picture.time for picture in _decode(file)]):
+            raise RolloutError("has no frames")
+        return times
+
+
+def frames_at(path: Path, times: Iterable[float]) -> Iterator[Image]:
+    """Upright RGB frames with square pixels, at ascending `frame_times`. Long gaps are skipped, not decoded."""
+    with _opened(path) as file, ExitStack() as decoding:
+        with _video_stream(file) as (container, _):
+            seeks = container.format.name.startswith(_INDEXED)
+        picture = None
+        for time in times:
+            if picture is None or (seeks and time - picture.time > _WORTH_A_SEEK):
+                decoding.close()
+                # A second early, because the frames just before a key frame may depend on the previous one.
+                pictures = decoding.enter_context(closing(_decode(file, time - 1 if seeks and time > 2 else None)))
+                picture = next(pictures, picture)
+            while picture and picture.time < time - 1e-4 and (following := next(pictures, None)):
+                picture = following
+            if picture is None:
+                raise RolloutError(f"is damaged at {time:.1f} s")
+            frame = picture.frame
+            rgb = frame.to_ndarray(width=round(frame.width * picture.pixel_aspect), format="rgb24", threads=1)
+            yield np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
             _check_whole(file, path.stat().st_size)
-            return _collect(_decode(file))
+            yield file
     except av.FFmpegError as error:
         raise RolloutError(f"{path.name} is truncated, damaged or not a video: {error.strerror}") from error
     except RolloutError as error:
@@ -95,7 +136,9 @@ def write_video(path: Path, frames: Iterable[Image], fps: int) -> None:
         container.mux(stream.encode())
 
 
-def _decode(file: BinaryIO) -> Iterator[Picture]:
+@contextmanager
+def _video_stream(file: BinaryIO) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    file.seek(0)
     with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="replace") as container:
         streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not streams:
@@ -103,6 +146,14 @@ def _decode(file: BinaryIO) -> Iterator[Picture]:
         stream = streams[0]
         _check_size(stream.width, stream.height)
         stream.thread_count = 1  # Workers are the unit of parallelism, and frame threads hide decoding errors.
+        yield container, stream
+
+
+def _decode(file: BinaryIO, start: float | None = None) -> Generator[Picture, None, None]:
+    """From the beginning, or from the last key frame before `start`."""
+    with _video_stream(file) as (container, stream):
+        if start is not None and stream.time_base:
+            container.seek(int(start / stream.time_base), stream=stream)
         period, time = 1 / float(stream.guessed_rate or 24), None
         for frame in container.decode(stream):
             if frame.is_corrupt:
