@@ -1,0 +1,1 @@
+"""Running a user's world model on cases, through a command adapter."""
