@@ -13,8 +13,10 @@ UNSCORED, LOW_SCORE = "unscored", "low_score"
 """The two reasons for rejection that are no failure mode."""
 MIN_SCORE, MIN_SCORE_WITHOUT_ACTION = 0.5, 0.8
 """With no action the score is the mean of five skills, so 0.8 has lost as much as one whole skill."""
-ALWAYS_SEVERE = frozenset({"cut"})
-"""Faults that spoil a clip however brief they are."""
+ALWAYS_SEVERE = frozenset(
+    {"cut", "vanished_object", "appeared_object", "doubled_object", "changed_identity", "teleported_object"}
+)
+"""Events that can't happen in one real shot, and spoil a clip however brief or small they are."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Rules:
         counted = {skill.id for skill in tree.root.skills if skill.role != Role.DIAGNOSTIC}
         found = failures(tree)
         held = [failure for failure in found if failure.skill_id in counted and not self._allows(failure.name)]
-        severe = [failure for failure in held if self._severe(failure)]
+        # A cut comes first, since the things that vanish and appear at it are its doing.
+        severe = sorted(filter(self._severe, held), key=lambda failure: failure.name != "cut")
         reasons, notes = [*map(_reason, severe)], [_reason(failure) for failure in found if failure not in severe]
         usual = MIN_SCORE if tree.root.has_action else MIN_SCORE_WITHOUT_ACTION
         least = usual if self.min_score is None else self.min_score

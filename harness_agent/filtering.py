@@ -74,10 +74,15 @@ def filter_folder(
     from harness_agent.loose_videos import MODEL_ID, loose_videos
 
     output_root = _output_for(folder, output_root)
-    manifest, found = loose_videos(folder, output_root, checked("fps", fps, positive(float)))
-    plan, resources = options.run_plan(output_root / "run"), options.resources()
-    runner.evaluate(runner.Work(manifest, manifest.cases, found, output_root / "run"), plan, resources, progress)
-    run, paths = Run(output_root / "run"), {case_id: own[0].path for case_id, own in found.rollouts[MODEL_ID].items()}
+    run_root = output_root / "run"
+    manifest, found = loose_videos(folder, run_root, checked("fps", fps, positive(float)))
+    plan, resources = options.run_plan(run_root), options.resources()
+    report = runner.evaluate(runner.Work(manifest, manifest.cases, found, run_root), plan, resources, progress)
+    names = tuple(f"{own[0].name}: " for own in found.rollouts[MODEL_ID].values())
+    for problem in report.failures:
+        if not problem.startswith(names):  # One video's problem is in the lists. The judge's is not.
+            logger.warning("%s", problem)
+    run, paths = Run(run_root), {case_id: own[0].path for case_id, own in found.rollouts[MODEL_ID].items()}
     verdicts = [
         _verdict(run, place, entry, rules, [], paths) for place, entry in _rollouts(run) if place.case_id in paths
     ]

@@ -12,7 +12,6 @@ from harness_agent.errors import InputError, RolloutError
 from harness_agent.files import digest
 from harness_agent.manifest import Manifest
 from harness_agent.rollouts import VIDEO_SUFFIXES, Found, Metadata, Rollout, entries, some
-from harness_agent.runs import is_run
 
 MODEL_ID = "videos"
 _LEAST_FRAMES = 8
@@ -33,11 +32,11 @@ class LooseRollout(Rollout):
         return super().metadata() if self.path.is_dir() else Metadata()
 
 
-def loose_videos(folder: Path, output_root: Path, fps: float | None = None) -> tuple[Manifest, Found]:
-    """Every video under a folder, however deep, leaving out what this program wrote."""
+def loose_videos(folder: Path, run_root: Path, fps: float | None = None) -> tuple[Manifest, Found]:
+    """Every video under a folder, however deep, leaving out the copies that runs keep."""
     folder, strangers = folder.absolute(), []
     rollouts: dict[str, list[Rollout]] = {}
-    for path in _walk(folder, {output_root.resolve()} - {folder.resolve()}):
+    for path in _walk(folder, {run_root.resolve()}):
         rollout = LooseRollout(MODEL_ID, folder, (path,), fps)
         # A dead link is kept, to be rejected. A pipe would never end.
         if path.is_dir() or (path.suffix.lower() in VIDEO_SUFFIXES and (path.is_file() or not path.exists())):
@@ -54,7 +53,7 @@ def loose_videos(folder: Path, output_root: Path, fps: float | None = None) -> t
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Files, and folders of frames. Links are followed, each folder once."""
-    if folder.resolve() in seen or is_run(folder) or (folder / "logs" / ".lock").exists():
+    if folder.resolve() in seen or folder.match("evaluation/rollout_scores"):
         return
     seen.add(folder.resolve())
     inside = entries(folder)

@@ -22,7 +22,12 @@ def register(commands: options.Commands) -> None:
     add = sift.add_argument
     add("--output-root", type=Path, metavar="DIR", help="for the lists; default: RUN/filter, or ./harnesseval-filter")
     add("--min-score", type=float, metavar="X", help="reject a lower final score; default: 0.5, or 0.8 with no action")
-    add("--min-answer", type=float, metavar="X", help="reject any fault that leaves less of its answer; default: 0.5")
+    add(
+        "--min-answer",
+        type=float,
+        metavar="X",
+        help="reject a fault that leaves less of its answer; default: 0.5; 0 is off",
+    )
     add(
         "--allow",
         action="append",
