@@ -19,6 +19,7 @@ import pytest
 
 from harness_agent import api
 from harness_agent.cli import main
+from harness_agent.run_plan import BUILT_IN
 from harness_agent.simulator import faults
 from harness_agent.tensors import rgb_frames
 from helpers import encode, route_case, short_walk, write_manifest
@@ -206,7 +207,7 @@ def test_our_own_files_fit_their_schemas_and_wrong_ones_do_not(finished, tmp_pat
     files = {"manifest": ROOT.glob("manifests/starter.json"), "case-plan": tmp_path.rglob("*.skill_plan.json")}
     for name, paths in (files | {"tree": finished.rglob("*.evidence.json")}).items():
         assert {is_valid(name, json.loads(path.read_text())) for path in paths} == {True}
-    assert all(is_valid("plan", tomllib.loads(path.read_text())) for path in ROOT.glob("config/*.toml"))
+    assert all(is_valid("plan", tomllib.loads((ROOT / f"config/{name}.toml").read_text())) for name in BUILT_IN)
     assert is_valid("manifest", {"cases": [{"case_id": 7, "world": None, "non_model_facing": {"stable_anchors": "a"}}]})
     for case in ({}, {"case_id": "../x"}, {"case_id": "a", "taxonomy": {"probe_family": "dancing"}}):
         assert not is_valid("manifest", {"cases": [case]})
