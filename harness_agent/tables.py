@@ -104,20 +104,20 @@ def _markdown(summary: Summary) -> str:
     table = [header, ["---"] * len(header)]
     gaps, groups, modes = [], [], []
     for row in summary.leaderboard:
-        model = _as_text(row.model_id)
+        model = as_markdown(row.model_id)
         cells = [str(row.rank or "-"), tie(row), model, figure(row.overall_macro), span(row.overall_interval)]
         cells += map(figure, (row.observation_quality_macro, row.observation_physical_plausibility_macro))
         cells += [family_figure(row, family) for family in families]
         table.append([*cells, clip_length(row), *[sample_counts(row)] * sampled, count_gaps(row)])
-        if commonest := ", ".join(f"{_as_text(mode.name)} ({mode.count})" for mode in row.failure_modes):
+        if commonest := ", ".join(f"{as_markdown(mode.name)} ({mode.count})" for mode in row.failure_modes):
             modes.append(f"- {model}, of {row.rollouts} rollouts: {commonest}")
-        gaps += [f"- {model}, {_as_text(gap.case_id)}: {_as_text(gap.reason)}" for gap in row.gaps]
+        gaps += [f"- {model}, {as_markdown(gap.case_id)}: {as_markdown(gap.reason)}" for gap in row.gaps]
         groups += [
-            f"- {model}, {_as_text(g.group_id)}: {g.verdict.replace('_', ' ')}" for g in row.counterfactual_groups
+            f"- {model}, {as_markdown(g.group_id)}: {g.verdict.replace('_', ' ')}" for g in row.counterfactual_groups
         ]
     parts = [
         "# Leaderboard",
-        f"Plan {_as_text(summary.plan)}, basis {summary.basis}. Each family's heading gives its number of cases.",
+        f"Plan {as_markdown(summary.plan)}, basis {summary.basis}. Each family's heading gives its number of cases.",
         "\n".join(f"| {' | '.join(cells)} |" for cells in table),
         *legend(summary),
     ]
@@ -126,7 +126,7 @@ def _markdown(summary: Summary) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _as_text(text: str) -> str:
+def as_markdown(text: str) -> str:
     """Escape whatever Markdown or HTML would act on. An underscore inside a word is inert."""
     escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
