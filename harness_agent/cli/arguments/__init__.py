@@ -11,7 +11,9 @@ _TOPICS = [
     "report",
     "findings",
     "rankings",
+    "video_llm",
     "cases",
+    "machine",
 ]
 
 

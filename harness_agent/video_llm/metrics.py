@@ -1,0 +1,137 @@
+"""The built-in metrics. A metric is a function from an `Exam` to its figures, by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from statistics import fmean
+
+import numpy as np
+
+from harness_agent.bootstrap import Indices, Interval, mean_interval, statistic_interval
+from harness_agent.video_llm import meteor, ngrams
+from harness_agent.video_llm.answers import Answer
+from harness_agent.video_llm.benchmark import Benchmark
+from harness_agent.video_llm.embedders import Embedder
+from harness_agent.video_llm.ngrams import Words
+from harness_agent.video_llm.replies import normalised
+from harness_agent.video_llm.tasks import best_iou, reaches
+
+_PARAGRAPH_WORDS = 50
+_FEW_FOR_IDF = 20
+
+
+@dataclass(frozen=True)
+class Figure:
+    values: Sequence[float]
+    """One for each of the exam's answers."""
+    bounds: Interval | None = (0, 1)
+    """What a value can come to, if its mean is commonly anywhere in that range."""
+    pooled: Callable[[Indices], float] | None = None
+    """The figure for some of the answers, if that is not the mean of their values."""
+
+    def over(self, chosen: Indices) -> float:
+        return self.pooled(chosen) if self.pooled else float(self._array[chosen].mean())
+
+    def interval(self, chosen: Indices, seed: int) -> Interval | None:
+        if self.bounds and not self.pooled:
+            return mean_interval(self._array[chosen].tolist(), self.bounds, seed)
+        return statistic_interval(lambda drawn: self.over(chosen[drawn]), len(chosen), seed)
+
+    @cached_property
+    def _array(self) -> np.ndarray:
+        return np.array(self.values, float)
+
+
+@dataclass(frozen=True)
+class Exam:
+    """What a metric is given."""
+
+    answers: Sequence[Answer]
+    benchmark: Benchmark
+    embedder: Embedder
+    notes: list[str] = field(default_factory=list)
+    """Warnings for the reader."""
+    methods: dict[str, str] = field(default_factory=dict)
+    """Which variant of a metric was used."""
+
+    @cached_property
+    def words(self) -> list[tuple[Words, list[Words]]]:
+        """Each reply's words, and its references'."""
+        pattern = self.benchmark.tokens
+        self.methods["tokens"] = f"runs of {pattern.pattern} after lower-casing"
+
+        def split(text: str) -> Words:
+            return [match[0] for match in pattern.finditer(text.lower())]
+
+        return [(split(answer.parsed or ""), list(map(split, answer.truth))) for answer in self.answers]
+
+
+Metric = Callable[[Exam], dict[str, Figure]]
+
+
+def accuracy(exam: Exam) -> dict[str, Figure]:
+    return {"accuracy": Figure([answer.status == "right" for answer in exam.answers])}
+
+
+def accuracy_normalised(exam: Exam) -> dict[str, Figure]:
+    same = [own.parsed is not None and normalised(own.parsed) in map(normalised, own.truth) for own in exam.answers]
+    return {"accuracy_normalised": Figure(same)}
+
+
+def iou(exam: Exam) -> dict[str, Figure]:
+    ious = [best_iou(answer.parsed, answer.truth) if answer.parsed else 0.0 for answer in exam.answers]
+    recalls = {f"recall_at_{least}": Figure([reaches(own, least) for own in ious]) for least in (0.3, 0.5, 0.7)}
+    return {"miou": Figure(ious)} | recalls
+
+
+def bleu(exam: Exam) -> dict[str, Figure]:
+    counts = np.array([ngrams.bleu_counts(*pair) for pair in exam.words], float)
+
+    def pooled(order: int, chosen: Indices) -> float:
+        return ngrams.bleu(np.bincount(chosen, minlength=len(counts)) @ counts, order)
+
+    return {
+        f"bleu_{order}": Figure([ngrams.bleu(own, order) for own in counts], pooled=partial(pooled, order))
+        for order in range(1, ngrams.ORDERS + 1)
+    }
+
+
+def rouge_l(exam: Exam) -> dict[str, Figure]:
+    return {"rouge_l": Figure([ngrams.rouge_l(*pair) for pair in exam.words])}
+
+
+def cider_d(exam: Exam) -> dict[str, Figure]:
+    captions, references = zip(*exam.words, strict=True)
+    if len(captions) < _FEW_FOR_IDF:
+        exam.notes.append(f"CIDEr-D weighs words by their rarity among only {len(captions)} items; one item scores 0.")
+    if fmean(len(words) for own in references for words in own) > _PARAGRAPH_WORDS:
+        exam.notes.append("CIDEr-D is near 0 for paragraphs, since it penalises a difference of a few words in length.")
+    return {"cider_d": Figure(ngrams.cider_d(captions, references), bounds=None)}
+
+
+def nltk_meteor(exam: Exam) -> dict[str, Figure]:
+    score = meteor.load_meteor()
+    exam.methods["meteor"] = meteor.VARIANT
+    return {"meteor": Figure([score(*pair) for pair in exam.words])}
+
+
+def semantic_similarity(exam: Exam) -> dict[str, Figure]:
+    pairs = [(own.parsed.strip(), [text.strip() for text in own.truth]) if own.parsed else None for own in exam.answers]
+    found = exam.embedder.embed([text for pair in pairs if pair for text in (pair[0], *pair[1])])
+    exam.methods["semantic_similarity"] = f"the cosine under {exam.embedder.name}, best over references"
+    if long := sum(own.pieces > 1 for own in found.values()):
+        exam.notes.append(f"{long} texts outrun the window of {exam.embedder.name}, and were embedded in pieces.")
+    best = [max(found[pair[0]].cosine(found[text]) for text in pair[1]) if pair else 0.0 for pair in pairs]
+    return {"semantic_similarity": Figure(best, bounds=None)}
+
+
+METRICS: dict[str, Metric] = {
+    "accuracy": accuracy,
+    "accuracy_normalised": accuracy_normalised,
+    "iou": iou,
+    "bleu": bleu,
+    "meteor": nltk_meteor,
+    "rouge_l": rouge_l,
+    "cider_d": cider_d,
+    "semantic_similarity": semantic_similarity,
+}
