@@ -16,9 +16,10 @@ from harness_agent.video_llm.answers import Answer, count, gap_notes
 from harness_agent.video_llm.contexts import Layout
 from harness_agent.video_llm.curves import ItemScores, analyse
 from harness_agent.video_llm.embedders import Embedder, choose_embedders
-from harness_agent.video_llm.examinee import Examinee, ModelOptions, Progress, quietly
+from harness_agent.video_llm.examinee import Examinee, ModelOptions
 from harness_agent.video_llm.matching import match_all, window_notes
 from harness_agent.video_llm.output import Outcome, Summary, publish, run_folder
+from harness_agent.video_llm.progress import Progress, quietly
 from harness_agent.video_llm.staging import FRAME_SIZE, FRAMES, Design
 
 COMMAND = "video-llm bias"

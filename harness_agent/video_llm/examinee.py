@@ -1,7 +1,7 @@
 """Running the model under test: through the judge's client and cache, with every prompt and reply saved."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.pool import ThreadPool
@@ -19,17 +19,12 @@ from harness_agent.video_llm import own_model
 from harness_agent.video_llm.footage import Footage, MissingVideo, Projector, Prompt, Size, VideoFolder
 from harness_agent.video_llm.items import Item, Prediction
 from harness_agent.video_llm.output import json_line
+from harness_agent.video_llm.progress import Progress, quietly
 from harness_agent.video_llm.tasks import Task
 
-Progress = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
-"""Given what is being done, it yields a function that takes how much is done, and of how much."""
 _THINKING_TOKENS = 4096
 _HOPELESS = 12
 """If this many requests fail before any succeeds, the rest would too."""
-
-
-def quietly(doing: str) -> AbstractContextManager[Callable[[int, int], None]]:
-    return nullcontext(lambda done, total: None)
 
 
 @dataclass(frozen=True, kw_only=True)

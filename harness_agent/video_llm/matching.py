@@ -11,7 +11,7 @@ import numpy as np
 from harness_agent.errors import InputError
 from harness_agent.files import digest, read_json, to_json, write_atomically
 from harness_agent.video_llm.embedders import Embedded, Embedder
-from harness_agent.video_llm.examinee import Progress, quietly
+from harness_agent.video_llm.progress import Progress, quietly
 
 SPLITTER = "NLTK's Punkt, with a list of English abbreviations in place of its trained data"
 _ABBREVIATIONS = "mr mrs ms dr prof st jr sr vs e.g i.e a.m p.m u.s u.k mt lt sgt capt col gen inc ltd co approx"

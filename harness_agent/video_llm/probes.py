@@ -18,7 +18,7 @@ from harness_agent.simulator.render import Block, Camera, Texture
 from harness_agent.simulator.world import GROUND, World, build_world
 from harness_agent.sources import source_digest
 from harness_agent.video import write_video
-from harness_agent.video_llm.examinee import Progress, quietly
+from harness_agent.video_llm.progress import Progress, quietly
 
 CHOICES, DESCRIPTIONS, VIDEOS, LONG_VIDEOS = "choice.json", "descriptions.json", "videos", "long-videos"
 _SIZE, _FPS, _FRAMES, _LONG_FRAMES, _WORLDS = (640, 480), 6, 12, 108, 4
@@ -132,7 +132,10 @@ def write_probes(folder: Path, count: int, backgrounds: int, seed: int = 0, prog
     tag = f"{seed}-{source_digest(__name__)[:6]}"
     films = {Path(VIDEOS, f"walk-{tag}-{n:03}.mp4"): _walk(world, n, _FRAMES) for n in range(backgrounds)}
     walks, choices, descriptions = [path.stem for path in films], [], []
-    films[Path(LONG_VIDEOS, "tour.mp4")] = _walk(world, 0, _LONG_FRAMES)
+    films[Path(LONG_VIDEOS, f"tour-{tag}.mp4")] = _walk(world, 0, _LONG_FRAMES)
+    for path in folder.glob(f"{LONG_VIDEOS}/tour-*.mp4"):
+        if path.relative_to(folder) not in films:  # Another seed's would be drawn in its place.
+            path.unlink()
     for number in range(count):
         chance, kind = random.Random(f"{seed} {number}"), list(_TYPES)[number % len(_TYPES)]
         scene, name = _TYPES[kind](chance, chance.sample(list(_COLOURS), 4)), f"probe-{tag}-{number:03}"
@@ -161,7 +164,7 @@ def write_probes(folder: Path, count: int, backgrounds: int, seed: int = 0, prog
 
 def _film(world: Callable[[int], World], number: int, scene: Scene) -> Iterator[Image]:
     own, white = world(number % _WORLDS), _paint((232, 232, 232))
-    legs = [Block((x, (_TOP + GROUND) / 2, _AWAY - 0.3), (0.08, GROUND - _TOP, 0.08), white) for x in (-0.95, 0.95)]
+    legs = [Block((x, (_TOP + GROUND) / 2, _AWAY - 0.2), (0.08, GROUND - _TOP, 0.08), white) for x in (-0.95, 0.95)]
     top = Block((0, _TOP + 0.04, _AWAY), (2.2, 0.08, 0.9), white)
     # The table is painted with the walls, so that what stands on it is always in front.
     room, camera = replace(own, walls=(*own.walls, *legs, top), props=()), Camera(pitch=-0.15, size=_SIZE)

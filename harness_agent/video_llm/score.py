@@ -15,12 +15,13 @@ from harness_agent.errors import HarnessError, InputError, ToolError, describe
 from harness_agent.video_llm import score_report
 from harness_agent.video_llm.answers import Answer, count, gap_notes, mark, truths
 from harness_agent.video_llm.embedders import Embedder
-from harness_agent.video_llm.examinee import Examinee, ModelOptions, Progress, quietly
+from harness_agent.video_llm.examinee import Examinee, ModelOptions
 from harness_agent.video_llm.footage import MissingVideo, VideoFolder, seconds_of
 from harness_agent.video_llm.items import Item, read_items, read_predictions
 from harness_agent.video_llm.metrics import Exam, Figure, Metric
 from harness_agent.video_llm.output import Outcome, Summary, publish, run_folder
 from harness_agent.video_llm.plugins import find_metric, find_task
+from harness_agent.video_llm.progress import Progress, quietly
 from harness_agent.video_llm.tasks import Choice
 
 COMMAND = "video-llm score"

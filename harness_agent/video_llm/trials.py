@@ -11,9 +11,10 @@ from harness_agent.video_llm.answers import Answer, mark, truths
 from harness_agent.video_llm.benchmark import Benchmark
 from harness_agent.video_llm.bias_files import run_files
 from harness_agent.video_llm.contexts import Stage
-from harness_agent.video_llm.examinee import Examinee, Progress, Question
+from harness_agent.video_llm.examinee import Examinee, Question
 from harness_agent.video_llm.footage import MissingVideo, Size, VideoFolder, file_name, join_videos
 from harness_agent.video_llm.items import Item, Prediction, read_items, read_predictions
+from harness_agent.video_llm.progress import Progress
 from harness_agent.video_llm.records import SUFFIXES
 from harness_agent.video_llm.staging import Design, Stagehand
 from harness_agent.video_llm.tasks import Choice, Description, Task
