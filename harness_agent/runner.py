@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from harness_agent.manifest import Manifest
 from harness_agent.planning import read_case_plans, save_case_plans
 from harness_agent.publishing import publish, roster_of
 from harness_agent.results import Gap, Result, result_of, run_results
-from harness_agent.rollouts import Found, Rollout
+from harness_agent.rollouts import Found, Rollout, some
 from harness_agent.run_check import check_tree
 from harness_agent.run_plan import RunPlan
 from harness_agent.shards import Shard
@@ -68,7 +69,7 @@ class _Job(NamedTuple):
 def set_exams(
     evaluator: Evaluator, manifest: Manifest, cases: list[Case], plan_root: Path | None, cache: Path | None = None
 ) -> list[Exam]:
-    given = read_case_plans(plan_root, cases) if plan_root else {}
+    given = read_case_plans(plan_root, cases, evaluator.plan) if plan_root else {}
     if plan_root and (unplanned := [case.case_id for case in cases if case.case_id not in given]):
         message = "%s has no plan for %d of the cases, such as %s; they are routed as usual."
         logger.warning(message, plan_root, len(unplanned), unplanned[0])
@@ -106,7 +107,7 @@ def evaluate(
         logger.info("Plan %s: %d of %d rollouts are to be scored", plan.name, len(jobs), len(wanted))
         if evaluator.judge:
             _prepare_judge(evaluator.judge, work, exams, bool(jobs))
-        failures, scored = list(hearing.problems), 0
+        failures, scored, unscored = list(hearing.problems), 0, defaultdict[str, list[str]](list)
         progress(0, len(jobs))
         for done, (job, outcome) in enumerate(run_jobs(_score, jobs, evaluator.plan, resources, log), 1):
             if isinstance(outcome, BudgetSpent):
@@ -118,8 +119,10 @@ def evaluate(
             results[job.exam.place(job.rollout)], root = _result(outcome.tree), outcome.tree.root
             logger.info("%s: %s", job.rollout.name, root.reasoning)
             scored += root.score is not None
-            failures += [f"{job.rollout.name}: {root.reasoning}"] * (root.score is None)
+            if root.score is None:
+                unscored[root.reasoning].append(job.rollout.name)
             progress(done, len(jobs))
+        failures += [f"{some(sorted(names), 3)}: {reason}" for reason, names in unscored.items()]
         if shard:
             held.enter_context(run.locked())
             earlier, results = run.roster_if_any(), {}  # Others have written meanwhile.
@@ -136,7 +139,7 @@ def estimate(work: Work, plan: RunPlan) -> Usage:
     """What the judge would cost if every rollout left to score needed one call. Calls nothing and writes nothing."""
     run = RunFolder(work.run_root)
     exams = _exams(Evaluator(plan.with_judge(None)), work, roster := run.roster_if_any())
-    planned = len(read_case_plans(work.plan_root, work.cases)) if work.plan_root else 0
+    planned = len(read_case_plans(work.plan_root, work.cases, plan)) if work.plan_root else 0
     stored = run_results(run, roster) if roster and roster.plan_hash == plan.digest else {}
     done = {(model, case_id) for model, own in stored.items() for case_id in own if isinstance(own[case_id], list)}
     left = [

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from harness_agent.tools.batches import Batches, TorchNetwork
-from harness_agent.tools.models import hub_folder
 from harness_agent.tools.networks import load_network
 from harness_agent.tools.torch_modules import HubModule
+from harness_agent.tools.weights import hub_folder
 from helpers import short_walk
 
 

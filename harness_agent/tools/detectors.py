@@ -15,8 +15,9 @@ from harness_agent.errors import ToolError
 from harness_agent.files import read_json
 from harness_agent.run_plan import ModelChoice
 from harness_agent.tools.batches import Batches
-from harness_agent.tools.models import Models, hub_folder, user_cache
+from harness_agent.tools.models import Models
 from harness_agent.tools.networks import load_network
+from harness_agent.tools.weights import hub_folder, user_cache, weights_file
 
 LEAST_SCORE = 0.25
 """Weaker detections are mostly clutter."""
@@ -47,7 +48,7 @@ class HubDetector:
     """The size of a clip's details. At this size a call takes a quarter of the time that it takes at DETR's own."""
 
     def __init__(self, models: Models) -> None:
-        folder, self.version = hub_folder(models.tools.detection)
+        folder, self.version = hub_folder(models.tools.detection, models.download)
         self._names = read_json(folder / "config.json")["id2label"]
         self._network = load_network(
             models, folder, self.version, "AutoModelForObjectDetection", ["logits", "pred_boxes"]
@@ -73,7 +74,7 @@ class Yolo:
     def __init__(self, models: Models) -> None:
         choice, self._batches = models.tools.detection, Batches(models.device)
         ultralytics = import_ultralytics()
-        weights = choice.local_path or _download_yolo(choice.model)
+        weights = choice.local_path or _released(choice.model, models.download)
         self.version = f"{ModelChoice(model=str(weights)).identity}, Ultralytics {ultralytics.__version__}"
         self._network = ultralytics.YOLO(weights, task="detect")
 
@@ -117,7 +118,7 @@ def import_ultralytics() -> Any:
         "YOLO_OFFLINE": "true",  # Analytics and crash reports are sent only when it thinks that it is online.
         "YOLO_VERBOSE": "false",
         "ULTRALYTICS_SAFE_LOAD": "true",
-        "YOLO_CONFIG_DIR": str(_yolo_cache()),
+        "YOLO_CONFIG_DIR": str(user_cache() / "yolo"),
     }
     environment, threads = dict(os.environ), cv2.getNumThreads()
     os.environ.update(switches)
@@ -134,24 +135,9 @@ def import_ultralytics() -> Any:
     return ultralytics
 
 
-def _yolo_cache() -> Path:
-    return user_cache() / "yolo"
-
-
-def _download_yolo(name: str) -> Path:
-    import torch
+def _released(name: str, download: bool) -> Path:
     from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
 
     if name not in GITHUB_ASSETS_NAMES:
         raise ToolError(f"tools.detection.model is {name!r}: give a name such as yolo11n.pt, or the path of weights.")
-    if (weights := _yolo_cache() / name).is_file():
-        return weights
-    try:
-        weights.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(f"{_YOLO_RELEASE}/{name}", str(weights), progress=False)
-    except OSError as error:
-        raise ToolError(
-            f"YOLO's weights can't be downloaded from {_YOLO_RELEASE}/{name}. "
-            "Fetch them elsewhere, and set HARNESSEVAL_YOLO_WEIGHTS to the file."
-        ) from error
-    return weights
+    return weights_file(f"{_YOLO_RELEASE}/{name}", user_cache() / "yolo", "HARNESSEVAL_YOLO_WEIGHTS", download)

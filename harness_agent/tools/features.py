@@ -10,8 +10,9 @@ import numpy as np
 
 from harness_agent.arrays import Array, Box, Image
 from harness_agent.files import read_json
-from harness_agent.tools.models import Models, hub_folder
+from harness_agent.tools.models import Models
 from harness_agent.tools.networks import load_network
+from harness_agent.tools.weights import hub_folder
 from harness_agent.tools.workbench import Workbench
 
 _KEYFRAME_BATCH = 32
@@ -44,7 +45,7 @@ class Features:
 
 class Dino:
     def __init__(self, models: Models) -> None:
-        folder, self.version = hub_folder(models.tools.features)
+        folder, self.version = hub_folder(models.tools.features, models.download)
         self._patches, self._side = models.tools.features.patches, read_json(folder / "config.json")["patch_size"]
         self._network = load_network(models, folder, self.version, "AutoModel", ["last_hidden_state"])
 

@@ -1,6 +1,7 @@
 """Dense optical flow between two frames: OpenCV's DIS or torchvision's RAFT."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 import cv2
@@ -10,6 +11,7 @@ from harness_agent.arrays import Array, Image
 from harness_agent.errors import ToolError
 from harness_agent.tools.batches import TorchNetwork
 from harness_agent.tools.models import Models
+from harness_agent.tools.weights import weights_file
 
 
 class FlowModel(Protocol):
@@ -43,21 +45,16 @@ class Raft:
 
         choice = models.tools.flow
         if path := choice.local_path:
-            state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-            name = "raft_large" if any(key.startswith("mask_predictor") for key in state) else "raft_small"
-            self.version = f"{name}, {choice.identity}"
-        elif (name := choice.model) in ("raft_small", "raft_large"):
-            weights = get_model_weights(name).DEFAULT
-            self.version = f"{name}, {weights.name}"
-            try:
-                state = weights.get_state_dict(progress=False, check_hash=True, weights_only=True)
-            except OSError as error:
-                raise ToolError(
-                    f"RAFT's weights can't be downloaded from {weights.url}. "
-                    "Fetch them elsewhere, and set HARNESSEVAL_RAFT_WEIGHTS to the file."
-                ) from error
+            source = choice.identity
+        elif choice.model in ("raft_small", "raft_large"):
+            release, folder = get_model_weights(choice.model).DEFAULT, Path(torch.hub.get_dir(), "checkpoints")
+            source, hash_prefix = release.name, Path(release.url).stem.rpartition("-")[2]
+            path = weights_file(release.url, folder, "HARNESSEVAL_RAFT_WEIGHTS", models.download, hash_prefix)
         else:
-            raise ToolError(f"tools.flow.model is {name!r}: give raft_small, raft_large or the path of their weights.")
+            raise ToolError(f"tools.flow.model is {choice.model!r}: give raft_small, raft_large or a path of weights.")
+        state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        name = "raft_large" if any(key.startswith("mask_predictor") for key in state) else "raft_small"
+        self.version = f"{name}, {source}"
         network = get_model(name, weights=None)
         network.load_state_dict(state)
         self._network = TorchNetwork(RaftModule(network), models.device)

@@ -1,7 +1,6 @@
 """The plan's models, each loaded on first use and kept for the life of the process."""
 
 import logging
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from harness_agent.errors import ToolError, describe
-from harness_agent.run_plan import ModelChoice, Tools
+from harness_agent.run_plan import Tools
 
 logger = logging.getLogger(__name__)
 _GPU_DRIVERS = [Path("/dev", name) for name in ("nvidiactl", "kfd", "dxg", "nvmap")]
@@ -28,8 +27,8 @@ Model = TypeVar("Model", bound=Loaded)
 
 
 class Models:
-    def __init__(self, tools: Tools, device: str = "auto", threads: int | None = None) -> None:
-        self.tools = tools
+    def __init__(self, tools: Tools, device: str = "auto", threads: int | None = None, download: bool = True) -> None:
+        self.tools, self.download = tools, download
         self.versions: dict[str, str] = {}
         """Of each model used since this was last cleared."""
         self._asked_device, self.threads = device, threads
@@ -66,29 +65,6 @@ class Models:
             logger.warning("There is no device %s here, so the same models run on the CPU.", self._asked_device)
             return "cpu"
         return self._asked_device
-
-
-def user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "harnesseval")
-
-
-def hub_folder(choice: ModelChoice) -> tuple[Path, str]:
-    """The folder of a Hugging Face model, downloaded if need be, and its exact version."""
-    if choice.local_path:
-        return choice.local_path, choice.identity
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
-            # The cached copy comes first, so that a run needs no network and its weights don't change under it.
-            cached = try_to_load_from_cache(choice.model, name)
-            folder = Path(cached if isinstance(cached, str) else hf_hub_download(choice.model, name)).parent
-    except Exception as error:
-        raise ToolError(
-            f"{choice.model} can't be downloaded from huggingface.co ({type(error).__name__}). Go online once, "
-            "or set `model` in a plan file to a folder that holds it."
-        ) from error
-    return folder, f"{choice.model}@{folder.name[:12]}"
 
 
 def quiet_transformers() -> Any:

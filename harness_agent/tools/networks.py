@@ -18,7 +18,8 @@ from harness_agent.arrays import Array
 from harness_agent.errors import describe
 from harness_agent.files import digest, digest_files
 from harness_agent.tools.batches import TorchNetwork
-from harness_agent.tools.models import Models, user_cache
+from harness_agent.tools.models import Models
+from harness_agent.tools.weights import user_cache
 
 Network = Callable[[Array], list[tuple[Array, ...]]]
 """From RGB pictures of one size to the outputs of each."""

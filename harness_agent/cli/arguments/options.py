@@ -84,25 +84,30 @@ def add_cases(command: argparse.ArgumentParser, required: bool) -> None:
     add("--assets-root", type=Path, metavar="DIR", help="where the manifest's paths start")
 
 
-def add_judge(command: argparse.ArgumentParser) -> None:
+def add_judge(command: argparse.ArgumentParser, budget: bool = True) -> None:
     add = command.add_argument_group(
         "judge", "A vision-language model. Without one, nothing leaves this machine."
     ).add_argument
     add("--judge", metavar="MODEL", help="a served model's name, hf:NAME to run one here, or none")
     add("--judge-url", type=url, metavar="URL", help="an OpenAI-compatible endpoint; default: OpenAI's")
     add("--judge-timeout", type=positive(float), default=120, metavar="SECONDS", help="for one request; default: 120")
-    add("--max-calls", type=positive(int), metavar="N", help="stop before this many calls are passed")
-    add("--max-tokens", type=positive(int), metavar="N", help="stop before this many tokens are passed")
+    if budget:
+        add("--max-calls", type=positive(int), metavar="N", help="stop before this many calls are passed")
+        add("--max-tokens", type=positive(int), metavar="N", help="stop before this many tokens are passed")
 
 
 def add_plan(command: argparse.ArgumentParser) -> None:
     command.add_argument("--plan", default="default", metavar="default|full|FILE", help="tools, skills and weights")
 
 
+def add_device(command: argparse._ActionsContainer) -> None:
+    command.add_argument("--device", type=device, metavar="NAME", help="auto (the default), cpu, mps, cuda or cuda:N")
+
+
 def add_resources(command: argparse.ArgumentParser) -> None:
     add_plan(command)
     where = command.add_mutually_exclusive_group()
-    where.add_argument("--device", type=device, metavar="NAME", help="auto (the default), cpu, mps, cuda or cuda:N")
+    add_device(where)
     where.add_argument("--gpus", type=_gpus, metavar="0,1", help="spread the workers over these GPUs")
     add = command.add_argument
     add("--workers", type=positive(int), metavar="N", help="processes; default: one a core, at most 4 a device")

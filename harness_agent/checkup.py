@@ -1,0 +1,81 @@
+"""Whether this machine can score: its devices, a plan's weights, the plugins and the judge, each tried for real."""
+
+import platform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from harness_agent import __version__
+from harness_agent.errors import describe
+from harness_agent.judge.client import Judge
+from harness_agent.registry import list_skills
+from harness_agent.run_plan import RunPlan
+from harness_agent.tools.detectors import load_detector
+from harness_agent.tools.features import Dino
+from harness_agent.tools.flow_models import load_flow
+from harness_agent.tools.models import Models
+from harness_agent.workers import cores
+
+_PICTURE = np.random.default_rng(0).integers(0, 256, (184, 320, 3), np.uint8)
+_TRIALS: dict[str, tuple[Callable[[Models], Any], object]] = {
+    "flow": (load_flow, [(_PICTURE, _PICTURE)]),
+    "detection": (load_detector, _PICTURE),
+    "features": (Dino, [_PICTURE]),
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    part: str
+    sound: bool
+    detail: str
+
+
+def fetch(plan: RunPlan) -> Iterator[Check]:
+    """Download what a plan needs, and convert it for the CPU. A served judge is not called."""
+    models = Models(plan.tools, "cpu")
+    yield from _tools(models)
+    if plan.judge and plan.judge.in_process:
+        yield _judge(Judge(plan.judge, models))
+
+
+def diagnose(plan: RunPlan, device: str) -> Iterator[Check]:
+    """Downloads none of the plan's weights."""
+    import torch
+
+    system = f"Python {platform.python_version()}, torch {torch.__version__}, {platform.system()} {platform.machine()}"
+    yield Check("version", True, f"harnesseval {__version__}, {system}")
+    models = Models(plan.tools, device, download=False)
+    cards = (torch.cuda.get_device_properties(number) for number in range(torch.cuda.device_count()))
+    devices = [f"cpu ({cores()} cores)", *["mps"] * torch.backends.mps.is_available()]
+    devices += [f"cuda:{n} ({card.name}, {card.total_memory / 2**30:.0f} GiB)" for n, card in enumerate(cards)]
+    yield Check(
+        "devices", device in ("auto", models.device), f"{', '.join(devices)}; {device} comes to {models.device}"
+    )
+    yield from _tools(models)
+    skills = list_skills(plan)
+    yield Check("skills", True, f"{sum(each.kind == 'built-in' and not each.problem for each in skills)} built in")
+    for each in skills:
+        if each.problem or each.kind != "built-in":
+            yield Check(each.kind, not each.problem, f"{each.skill_id} ({each.origin}) {each.problem}".strip())
+    yield _judge(Judge(plan.judge, models)) if plan.judge else Check("judge", True, "none is named")
+
+
+def _tools(models: Models) -> Iterator[Check]:
+    for name, (load, example) in _TRIALS.items():
+        try:
+            model = load(models)
+            model(example)
+            yield Check(name, True, model.version)
+        except Exception as error:
+            yield Check(name, False, describe(error))
+
+
+def _judge(judge: Judge) -> Check:
+    try:
+        judge.greet()
+    except Exception as error:
+        return Check("judge", False, describe(error))
+    return Check("judge", True, f"{judge.choice.model} answers; `eval` tests it with control questions")

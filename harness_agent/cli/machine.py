@@ -1,0 +1,28 @@
+"""`fetch` and `doctor`."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from harness_agent import checkup
+from harness_agent.cli import display, given
+
+
+def fetch(args: Namespace) -> int:
+    with TemporaryDirectory() as scratch:
+        return _show(checkup.fetch(given.options(args).run_plan(Path(scratch))))
+
+
+def doctor(args: Namespace) -> int:
+    with TemporaryDirectory() as scratch:
+        options = given.options(args)
+        return _show(checkup.diagnose(options.run_plan(Path(scratch)), options.chosen_device()))
+
+
+def _show(checks: Iterable[checkup.Check]) -> int:
+    status = 0
+    for check in checks:
+        display.say(f"{'ok' if check.sound else 'FAILED':7}{check.part:11}{check.detail}")
+        status |= not check.sound
+    return status
