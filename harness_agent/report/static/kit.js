@@ -65,7 +65,16 @@ function table(columns, rows) {
   const foot = h("div");
   const cell = (column, row) =>
     h("td", { class: column.kind, style: column.style?.(row) ?? {} }, (column.show ?? column.value)(row));
-  const draw = (order) => fill(foot, paged(fill(body), order, (row) => h("tr", columns.map((c) => cell(c, row)))));
+  const draw = (order) =>
+    fill(
+      foot,
+      paged(fill(body), order, (row) =>
+        h(
+          "tr",
+          columns.map((c) => cell(c, row)),
+        ),
+      ),
+    );
 
   function sort(column, head) {
     const now = head.getAttribute("aria-sort");
@@ -80,8 +89,12 @@ function table(columns, rows) {
   }
 
   const heads = columns.map((column, at) =>
-    h("th", { scope: "col", class: column.kind, title: column.hint },
-      h("button", { onclick: () => sort(column, heads[at]) }, column.title)));
+    h(
+      "th",
+      { scope: "col", class: column.kind, title: column.hint },
+      h("button", { onclick: () => sort(column, heads[at]) }, column.title),
+    ),
+  );
   draw(rows);
   return h("div", h("div.scroll", h("table", h("thead", h("tr", heads)), body)), foot);
 }

@@ -25,8 +25,26 @@ function route() {
   scrollTo(0, 0);
 }
 
-MAIN.before(h("nav", h("div.row", h("b", "harnesseval"), link({}, "Leaderboard"), link({ view: "cases" }, "Cases"),
-  h("span.muted", [SUMMARY.dataset_id, `plan ${SUMMARY.plan}`, SUMMARY.judge ? `judged by ${SUMMARY.judge}` : "measured, with no judge"]
-    .filter(Boolean).join(" · ")))));
+MAIN.before(
+  h(
+    "nav",
+    h(
+      "div.row",
+      h("b", "harnesseval"),
+      link({}, "Leaderboard"),
+      link({ view: "cases" }, "Cases"),
+      h(
+        "span.muted",
+        [
+          SUMMARY.dataset_id,
+          `plan ${SUMMARY.plan}`,
+          SUMMARY.judge ? `judged by ${SUMMARY.judge}` : "measured, with no judge",
+        ]
+          .filter(Boolean)
+          .join(" · "),
+      ),
+    ),
+  ),
+);
 addEventListener("hashchange", route);
 route();

@@ -3,9 +3,12 @@
 const findingsOf = (skill) => skill.questions.flatMap((question) => question.findings);
 const framesOf = (finding) => (finding.evidence ?? []).filter((leaf) => leaf.kind === "frame");
 
-const boxesOf = (leaf) => leaf.boxes.map(([left, top, right, bottom]) => h("span.box", {
-  style: { left: percent(left), top: percent(top), width: percent(right - left), height: percent(bottom - top) },
-}));
+const boxesOf = (leaf) =>
+  leaf.boxes.map(([left, top, right, bottom]) =>
+    h("span.box", {
+      style: { left: percent(left), top: percent(top), width: percent(right - left), height: percent(bottom - top) },
+    }),
+  );
 
 /** The moment that shows a finding: a frame with boxes in or near its span, or else the span's start. */
 function momentOf(finding, duration) {
@@ -50,7 +53,10 @@ function player(rollout, pick, tick) {
   const { video, stage } = videoOf(rollout);
   const duration = facts.duration || 1;
   const period = duration / Math.max(1, facts.frames - 1);
-  const placed = ([start, end]) => ({ left: `min(${percent(start / duration)}, 100% - 9px)`, width: percent((end - start) / duration) });
+  const placed = ([start, end]) => ({
+    left: `min(${percent(start / duration)}, 100% - 9px)`,
+    width: percent((end - start) / duration),
+  });
   let cited = [];
 
   const overlay = h("div.overlay");
@@ -59,7 +65,11 @@ function player(rollout, pick, tick) {
   const toggle = () => (video.paused ? video.play().catch(() => show(video.currentTime)) : video.pause());
   const play = h("button.play", { onclick: toggle }, "Play");
   const scrubber = h("input", {
-    type: "range", max: duration, step: "any", "aria-label": "Time", oninput: () => seek(scrubber.valueAsNumber),
+    type: "range",
+    max: duration,
+    step: "any",
+    "aria-label": "Time",
+    oninput: () => seek(scrubber.valueAsNumber),
   });
 
   function show(time) {
@@ -81,28 +91,45 @@ function player(rollout, pick, tick) {
   }
 
   const lane = (title, items) => [h("div.name", { title }, title), h("div.lane", items)];
-  const keys = task.commands.length === facts.chunks.length && task.commands.map((command, index) =>
-    h("button.chunk", {
-      style: placed(facts.chunks[index]),
-      title: `${command.chunk_id}: ${command.keys.join("+") || command.text}`,
-      onclick: () => seek(facts.chunks[index][0]),
-    }, command.keys.length ? keycaps(command) : command.text));
+  const keys =
+    task.commands.length === facts.chunks.length &&
+    task.commands.map((command, index) =>
+      h(
+        "button.chunk",
+        {
+          style: placed(facts.chunks[index]),
+          title: `${command.chunk_id}: ${command.keys.join("+") || command.text}`,
+          onclick: () => seek(facts.chunks[index][0]),
+        },
+        command.keys.length ? keycaps(command) : command.text,
+      ),
+    );
   const marks = new Map();
   const span = (finding) => finding.span ?? [0, duration];
   const length = (finding) => span(finding)[1] - span(finding)[0];
   const throughout = (finding) => length(finding) >= 0.95 * duration;
   // Faults lie over sound findings, and short marks over long ones, so that each can be clicked.
-  const lowestFirst = (a, b) => throughout(b) - throughout(a) || !b.fault - !a.fault || length(b) - length(a) || b.value - a.value;
+  const lowestFirst = (a, b) =>
+    throughout(b) - throughout(a) || !b.fault - !a.fault || length(b) - length(a) || b.value - a.value;
   const lanes = byImportance(root.skills).map((skill) => {
     // Sound findings are marked only where they answer what the case asked.
     const asked = (question) => skill.role === "core" && !question.gate;
-    const shown = skill.questions.flatMap((q) => q.findings.filter((f) => !f.pruned && (f.fault || (asked(q) && f.span))));
-    return lane(skillTitle(skill.id), shown.sort(lowestFirst).map((finding) => {
-      const title = `${figure(finding.value)} ${rollout.titleOf(finding)}`;
-      const mark = h(`button.mark.${grade(finding.value)}`, { style: placed(span(finding)), title, onclick: () => pick(finding) });
-      mark.classList.toggle("throughout", throughout(finding));
-      return marks.set(finding, mark).get(finding);
-    }));
+    const shown = skill.questions.flatMap((q) =>
+      q.findings.filter((f) => !f.pruned && (f.fault || (asked(q) && f.span))),
+    );
+    return lane(
+      skillTitle(skill.id),
+      shown.sort(lowestFirst).map((finding) => {
+        const title = `${figure(finding.value)} ${rollout.titleOf(finding)}`;
+        const mark = h(`button.mark.${grade(finding.value)}`, {
+          style: placed(span(finding)),
+          title,
+          onclick: () => pick(finding),
+        });
+        mark.classList.toggle("throughout", throughout(finding));
+        return marks.set(finding, mark).get(finding);
+      }),
+    );
   });
   const scale = ticks([0, duration], 7).map((time) => h("span", { style: { left: percent(time / duration) } }, time));
 
@@ -111,11 +138,25 @@ function player(rollout, pick, tick) {
   follow(video, show);
   show(0);
   const step = (frames, label, sign) =>
-    h("button", { "aria-label": label, title: label, onclick: () => seek(scrubber.valueAsNumber - 0.002 + frames * period) }, sign);
-  const element = h("div.player", h("div.screen", stage),
-    h("div.timeline",
-      h("div.row.transport", play, step(-1, "Previous frame", "‹"), step(1, "Next frame", "›")), scrubber,
-      keys.length > 0 && lane("Commanded", keys), lanes, clock, h("div.scale", scale), h("div.ruler", playhead)));
+    h(
+      "button",
+      { "aria-label": label, title: label, onclick: () => seek(scrubber.valueAsNumber - 0.002 + frames * period) },
+      sign,
+    );
+  const element = h(
+    "div.player",
+    h("div.screen", stage),
+    h(
+      "div.timeline",
+      h("div.row.transport", play, step(-1, "Previous frame", "‹"), step(1, "Next frame", "›")),
+      scrubber,
+      keys.length > 0 && lane("Commanded", keys),
+      lanes,
+      clock,
+      h("div.scale", scale),
+      h("div.ruler", playhead),
+    ),
+  );
 
   /** Go to a finding's moment, or to one of its frames, and show its boxes. */
   function showFinding(finding, leaf) {

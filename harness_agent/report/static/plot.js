@@ -43,14 +43,25 @@ function drawSeries(series, pen, x, y, isRoute) {
   const { low, high } = series;
   const bands = low && high ? stretches(series.x.length, low, high) : [];
   const runs = stretches(series.x.length, series.y);
-  return h("svg:g.series", h("svg:title", series.name),
-    bands.map((run) => h("svg:polygon.band", {
-      points: [...run.map(at(low)), ...run.map(at(high)).reverse()].join(" "), fill: pen.stroke, stroke: pen.stroke,
-    })),
-    runs.map((run) => series.style === "points" || run.length === 1
-      ? run.map((index) => dot(index, 1.9))
-      : h("svg:polyline", { points: run.map(at(series.y)).join(" "), ...pen })),
-    isRoute && series.style !== "points" && runs.length > 0 && [dot(runs[0][0], 3.5, "#fff"), dot(runs.at(-1).at(-1), 3.5)]);
+  return h(
+    "svg:g.series",
+    h("svg:title", series.name),
+    bands.map((run) =>
+      h("svg:polygon.band", {
+        points: [...run.map(at(low)), ...run.map(at(high)).reverse()].join(" "),
+        fill: pen.stroke,
+        stroke: pen.stroke,
+      }),
+    ),
+    runs.map((run) =>
+      series.style === "points" || run.length === 1
+        ? run.map((index) => dot(index, 1.9))
+        : h("svg:polyline", { points: run.map(at(series.y)).join(" "), ...pen }),
+    ),
+    isRoute &&
+      series.style !== "points" &&
+      runs.length > 0 && [dot(runs[0][0], 3.5, "#fff"), dot(runs.at(-1).at(-1), 3.5)],
+  );
 }
 
 /**
@@ -66,7 +77,8 @@ function plot(spec, seek) {
     const spans = ["x", "y"].map((axis) => extent(spec.series.flatMap((series) => [0, ...series[axis]])));
     const moves = ["x", "y"].map((axis) => spec.series.some((series) => series[axis].some(Boolean)));
     const sides = [right - left, bottom - top];
-    const scale = 1.15 * Math.max(...spans.map(([a, b], axis) => (moves[axis] * (b - a)) / sides[axis])) || 1 / sides[1];
+    const scale =
+      1.15 * Math.max(...spans.map(([a, b], axis) => (moves[axis] * (b - a)) / sides[axis])) || 1 / sides[1];
     [xs, ys] = spans.map((span, axis) => widened(span, (scale * sides[axis]) / (span[1] - span[0])));
   }
   const x = (value) => left + ((value - xs[0]) / (xs[1] - xs[0])) * (right - left);
@@ -79,28 +91,46 @@ function plot(spec, seek) {
   const pens = spec.series.map((series) => {
     const index = Math.max(asked.indexOf(series), seen.indexOf(series));
     const stroke = COLOURS[index % COLOURS.length];
-    if (series.style === "expected") return { stroke: asked.length > 1 ? stroke : "#48525e", "stroke-dasharray": "6 4", class: "asked" };
+    if (series.style === "expected")
+      return { stroke: asked.length > 1 ? stroke : "#48525e", "stroke-dasharray": "6 4", class: "asked" };
     return { stroke, "stroke-dasharray": DASHES[Math.floor(index / COLOURS.length) % DASHES.length] };
   });
 
   const cursor = h("svg:line.cursor", { y1: top, y2: bottom, visibility: "hidden" });
-  const picture = h("svg:svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": spec.title },
+  const picture = h(
+    "svg:svg",
+    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": spec.title },
     ticks(ys, 5).map((value) => [
       h("svg:line.grid", { x1: left, x2: right, y1: y(value), y2: y(value) }),
-      h("svg:text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, label(value))]),
-    ticks(xs, 6).filter((value) => !counts || Number.isInteger(value)).map((value) => [
-      h("svg:line.grid", { x1: x(value), x2: x(value), y1: spec.axes === "map" ? top : bottom, y2: bottom + 4 }),
-      h("svg:text", { x: x(value), y: bottom + 17, "text-anchor": "middle" }, label(value))]),
+      h("svg:text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, label(value)),
+    ]),
+    ticks(xs, 6)
+      .filter((value) => !counts || Number.isInteger(value))
+      .map((value) => [
+        h("svg:line.grid", { x1: x(value), x2: x(value), y1: spec.axes === "map" ? top : bottom, y2: bottom + 4 }),
+        h("svg:text", { x: x(value), y: bottom + 17, "text-anchor": "middle" }, label(value)),
+      ]),
     h("svg:path.axis", { d: `M${left},${top}V${bottom}H${right}` }),
     h("svg:text.label", { x: (left + right) / 2, y: height - 5 }, spec.x_label),
     h("svg:text.label", { transform: `translate(11,${(top + bottom) / 2}) rotate(-90)` }, spec.y_label),
-    [...asked, ...seen].map((series) => drawSeries(series, pens[spec.series.indexOf(series)], x, y, spec.axes === "map")),
-    cursor);
-  const legend = spec.series.map((series, index) => h("span",
-    h("svg:svg", { viewBox: "0 0 22 10" }, series.style === "points"
-      ? h("svg:circle", { cx: 11, cy: 5, r: 3, fill: pens[index].stroke })
-      : h("svg:polyline", { points: "0,5 22,5", ...pens[index] })),
-    series.name));
+    [...asked, ...seen].map((series) =>
+      drawSeries(series, pens[spec.series.indexOf(series)], x, y, spec.axes === "map"),
+    ),
+    cursor,
+  );
+  const legend = spec.series.map((series, index) =>
+    h(
+      "span",
+      h(
+        "svg:svg",
+        { viewBox: "0 0 22 10" },
+        series.style === "points"
+          ? h("svg:circle", { cx: 11, cy: 5, r: 3, fill: pens[index].stroke })
+          : h("svg:polyline", { points: "0,5 22,5", ...pens[index] }),
+      ),
+      series.name,
+    ),
+  );
   const whole = h("figure.plot", h("figcaption", spec.title), picture, h("div.legend", legend));
 
   whole.showTime = (time) => {

@@ -6,7 +6,9 @@ const CASES = DATA.cases.map(([id, family], index) => ({ id, family, index }));
 const CASES_BY_ID = new Map(CASES.map((entry) => [entry.id, entry]));
 const ROLLOUTS = new Map(DATA.rollouts);
 const STANDINGS = new Map(SUMMARY.leaderboard.map((row) => [row.model_id, row]));
-const GAPS = new Map(SUMMARY.leaderboard.map((row) => [row.model_id, new Map(row.gaps.map((gap) => [gap.case_id, gap]))]));
+const GAPS = new Map(
+  SUMMARY.leaderboard.map((row) => [row.model_id, new Map(row.gaps.map((gap) => [gap.case_id, gap]))]),
+);
 const MODES = new Map(DATA.modes.map(([name, title, description]) => [name, { title, description }]));
 
 const mean = (values) => (values.length ? values.reduce((a, b) => a + b) / values.length : null);
@@ -23,7 +25,12 @@ const skillTitle = (id) =>
 /** What a model did on a case: its samples and their mean score, or the gap. */
 function outcome(model, entry) {
   const gap = GAPS.get(model).get(entry.id);
-  const samples = ROLLOUTS.get(model)[entry.index].map(([sample, file, score, fault]) => ({ sample, file, score, fault }));
+  const samples = ROLLOUTS.get(model)[entry.index].map(([sample, file, score, fault]) => ({
+    sample,
+    file,
+    score,
+    fault,
+  }));
   return { model, entry, gap, samples, score: gap ? null : mean(samples.map(({ score }) => score)) };
 }
 
@@ -57,27 +64,49 @@ function withRollout({ gap }, { file }, place, draw) {
 const grade = (value) => (value == null ? "none" : value >= DATA.fault_below ? "good" : value >= 0.5 ? "fair" : "bad");
 const badge = (value) => h(`span.badge.${grade(value)}`, figure(value));
 
-const ARROWS = new Map([["left", "←"], ["right", "→"], ["up", "↑"], ["down", "↓"]]);
+const ARROWS = new Map([
+  ["left", "←"],
+  ["right", "→"],
+  ["up", "↑"],
+  ["down", "↓"],
+]);
 const keycaps = (command) => command.keys.map((key) => h("kbd", { title: key }, ARROWS.get(key) ?? key));
 
 /** What the model was given. */
 function taskPanel({ home, tree: { task } }) {
   const routed = task.commands.some((command) => command.keys.length);
-  const told = task.commands.filter((command) => command.text && command.text !== task.action)
+  const told = task.commands
+    .filter((command) => command.text && command.text !== task.action)
     .map((command) => h("p", h("span.muted", command.chunk_id, " "), command.text));
-  return h("div.task",
-    task.initial_image && h("figure",
-      h("img", { src: fileUrl(home + task.initial_image), alt: "Initial image" }), h("figcaption", "Initial image")),
-    h("div", h("h3", "Action"),
+  return h(
+    "div.task",
+    task.initial_image &&
+      h(
+        "figure",
+        h("img", { src: fileUrl(home + task.initial_image), alt: "Initial image" }),
+        h("figcaption", "Initial image"),
+      ),
+    h(
+      "div",
+      h("h3", "Action"),
       task.action ? h("p", task.action) : !task.commands.length && h("p.muted", "The case asks for none."),
-      routed && h("p.route", task.commands.map((command) => h("span", { title: command.chunk_id }, keycaps(command)))),
-      told.length > 2 ? branch("extra", `${told.length} commands`, () => told) : told));
+      routed &&
+        h(
+          "p.route",
+          task.commands.map((command) => h("span", { title: command.chunk_id }, keycaps(command))),
+        ),
+      told.length > 2 ? branch("extra", `${told.length} commands`, () => told) : told,
+    ),
+  );
 }
 
 /** A menu that goes to another view. `choices` are pairs of a label and a view's address. */
 function chooser(label, choices, current) {
-  return h("select", { "aria-label": label, onchange: (event) => (location.hash = event.target.value) },
-    choices.map(([text, where], index) => h("option", { value: address(where), selected: index === current }, text)));
+  return h(
+    "select",
+    { "aria-label": label, onchange: (event) => (location.hash = event.target.value) },
+    choices.map(([text, where], index) => h("option", { value: address(where), selected: index === current }, text)),
+  );
 }
 
 /** Links to the cases before and after this one. */
