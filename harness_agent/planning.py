@@ -11,7 +11,7 @@ from harness_agent.case import AnySpelling, Case, Section, fold
 from harness_agent.errors import InputError, describe
 from harness_agent.evidence import Role
 from harness_agent.files import digest, digest_files, read_model, to_json, write_atomically
-from harness_agent.registry import BUILT_IN, Skills, skill_class
+from harness_agent.registry import BUILT_IN, RECIPES, Skills, skill_class
 from harness_agent.run_plan import RunPlan
 from harness_agent.skill import Question, Routing, Skill, listing
 from harness_agent.taxonomy import Family, axis_of
@@ -123,7 +123,7 @@ def _routing(case: Case, skill: Skill[Any], advice: tuple[Role | None, str] | No
     if not advice or advice[0] == own.role:
         return own
     role, reason = advice[0], f"The judge: {advice[1]}"
-    if not type(skill).__module__.startswith(BUILT_IN):
+    if not type(skill).__module__.startswith((BUILT_IN, RECIPES)):
         return Routing(role if case.has_action or not role else Role.OBSERVATION, reason)
     return Routing(Role.DIAGNOSTIC, reason) if role and not own.role else own
 
@@ -201,7 +201,7 @@ def save_case_plans(root: Path, cases: list[Case], plans: list[CasePlan]) -> lis
     return errors
 
 
-def read_case_plans(root: Path, cases: list[Case]) -> dict[str, CasePlan]:
+def read_case_plans(root: Path, cases: list[Case], run_plan: RunPlan) -> dict[str, CasePlan]:
     """The saved plans of those cases that have one."""
     paths = {(fold(path.parent.name), fold(path.name)): path for path in root.glob("*/*")}
     plans = {}
@@ -214,7 +214,7 @@ def read_case_plans(root: Path, cases: list[Case]) -> dict[str, CasePlan]:
         if plan.case_hash not in (None, digest(case)):
             raise InputError(f"{path}: the case has changed since this plan was written; plan it again")
         for choice in plan.selected_skills:
-            skill_class(choice.skill_id, str(path))
+            skill_class(choice.skill_id, str(path), run_plan)
     if not plans:
         raise InputError(f"{root} has no plan for any case; expected files such as {plan_path(root, cases[0])}")
     return plans

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from functools import cached_property
+from functools import cached_property, reduce
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from harness_agent.case import AnySpelling
 from harness_agent.errors import InputError
 from harness_agent.files import digest, digest_files, read_text, validate
+from harness_agent.library import Changes, Library
 
 BUILT_IN = ("default", "full")
 _WEIGHTS_VARIABLES = {"raft": "HARNESSEVAL_RAFT_WEIGHTS", "yolo": "HARNESSEVAL_YOLO_WEIGHTS"}
@@ -92,15 +93,40 @@ class JudgeChoice(Table):
         return f"{self.model}@{digest(self.url.rstrip('/'))[:8]}" if self.url else self.model
 
 
+class Pin(Table):
+    """A plan file's `[library]`."""
+
+    path: Path
+    version: int = Field(ge=1, strict=True)
+    digest: str | None = Field(default=None, description="If given, no other version of that number will do")
+
+
+class Pinned(Table):
+    """A library's version, as a plan holds it. Its settings are among the plan's own."""
+
+    version: int
+    digest: str
+    recipes: dict[str, dict[str, Any]]
+    path: Path | None = None
+
+
 class RunPlan(Table):
     name: str
     tools: Tools
     verifier: VerifierRules
     skills: dict[str, SkillSettings] = Field(default_factory=dict)
+    library: Pinned | None = None
     judge: JudgeChoice | None = None
 
     def with_judge(self, judge: JudgeChoice | None) -> "RunPlan":
-        return RunPlan(name=self.name, tools=self.tools, verifier=self.verifier, skills=self.skills, judge=judge)
+        return RunPlan(**{name: getattr(self, name) for name in RunPlan.model_fields} | {"judge": judge})
+
+    def changed(self, changes: Changes) -> "RunPlan":
+        """As it would be under a library's version that is yet to be made."""
+        table = _merge(self.model_dump(), _nested(changes.settings))
+        if changes.recipes:
+            table["library"] = _merge(table["library"] or {"version": 0, "digest": ""}, {"recipes": changes.recipes})
+        return validate(RunPlan, table, f"plan {self.name}")
 
     @property
     def judge_identity(self) -> str | None:
@@ -112,7 +138,9 @@ class RunPlan(Table):
     @cached_property
     def content(self) -> dict[str, Any]:
         """All that bears on a score, in a form that is the same on every machine."""
-        content = self.model_dump(exclude={"name", "judge"})
+        content = self.model_dump(exclude={"name", "judge", "library"})
+        if self.library:
+            content["library"] = self.library.model_dump(exclude={"path"})
         content["judge"] = self.judge_identity
         for name, choice in self.tools:
             content["tools"][name]["model"] = choice.identity
@@ -155,7 +183,29 @@ def _read_table(choice: str, children: tuple[Path, ...]) -> dict[str, Any]:
     parent = parent if parent.lower() in BUILT_IN else str(path.parent / parent)
     inherited = _read_table(parent, (*children, path.resolve()))
     inherited.pop("name", None)
+    if "library" in table:
+        if "library" in inherited:
+            raise InputError(f"{path}: it pins a library, and so does the plan that it extends")
+        inherited = _merge(inherited, _from_library(validate(Pin, table.pop("library"), f"{path}: library"), path))
     return _merge(inherited, table)
+
+
+def _from_library(pin: Pin, plan_path: Path) -> dict[str, Any]:
+    """A version stands between the plan that pins it and the plan that this extends."""
+    folder = (plan_path.parent / pin.path.expanduser()).absolute()
+    version = Library(folder).version(pin.version)
+    if pin.digest not in (None, version.digest):
+        raise InputError(f"{plan_path}: version {pin.version} of {folder} is {version.digest}, not {pin.digest}")
+    pinned = Pinned(version=version.version, digest=version.digest, recipes=version.changes.recipes, path=folder)
+    return _nested(version.changes.settings) | {"library": pinned.model_dump()}
+
+
+def _nested(settings: dict[str, float]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in settings.items():
+        *parents, last = key.split(".")
+        reduce(lambda inner, parent: inner.setdefault(parent, {}), parents, table)[last] = value
+    return table
 
 
 def _resolve_weights(table: dict[str, Any], plan_path: Path) -> None:

@@ -13,8 +13,7 @@ from harness_agent.taxonomy import Family
 
 
 def _final(examiner: Examiner, trial: str, specimen: Specimen, most: float) -> Iterator[Outcome]:
-    choices = examiner.evaluator.set_exam(specimen.case).case_plan.selected_skills
-    core = [choice.skill_id for choice in choices if choice.role == Role.CORE]
+    core = [skill_id for skill_id, role in examiner.roles(specimen).items() if role == Role.CORE]
     if core and examiner.only_skill in (None, *core):
         # The final score never exceeds the core's, so a core of 0 saves running the other skills.
         root = examiner.root(specimen, *core)

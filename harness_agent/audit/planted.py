@@ -1,16 +1,21 @@
 """Targets for every skill, plugins included: planted faults are caught, and sound clips are left alone."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from harness_agent.audit.trial import Examiner, Outcome, Target
 from harness_agent.evidence import SkillNode
-from harness_agent.simulator.faults import FAULTS
+from harness_agent.registry import BUILT_IN
+from harness_agent.simulator.faults import FAULTS, Fault
 from harness_agent.simulator.object_faults import OBJECT_FAULTS
-from harness_agent.simulator.specimen import Specimen
+from harness_agent.simulator.specimen import Planted, Specimen
+from harness_agent.skill import Skill
 
+ANYWHERE = FAULTS | OBJECT_FAULTS
+"""The faults that need no particular scene."""
 STRENGTHS = (0.4, 0.7, 1.0)
 _LEAST_LOSS, _TIMING_SECONDS = 0.2, 0.5
 REPORTED_ONLY = ("teleporting_object", "wobbling_object")
@@ -19,26 +24,56 @@ _FLOOR = 0.1
 """A skill that scores below this has nothing left to lose."""
 
 
-def planted_faults(examiner: Examiner, specimen: Specimen) -> Iterator[Outcome]:
-    faults = {name: partial(fault, specimen) for name, fault in (FAULTS | OBJECT_FAULTS).items()} | dict(
-        specimen.staged
-    )
+def plant(specimen: Specimen, name: str, strength: float) -> Planted | None:
+    return specimen.staged[name](strength) if name in specimen.staged else ANYWHERE[name](specimen, strength)
+
+
+def faults_for(skill: Skill[Any], specimen: Specimen) -> dict[str, Fault]:
+    """What can be planted in a specimen. A skill brings a fault of its own as a method, `plant_<name>`."""
+
+    def named(name: str) -> Fault:
+        return lambda clip, strength: plant(clip, name, strength)
+
+    own = {name: getattr(skill, f"plant_{name}") for name in skill.catches if hasattr(skill, f"plant_{name}")}
+    return {name: named(name) for name in (*ANYWHERE, *specimen.staged)} | own
+
+
+def planted_faults(
+    examiner: Examiner, specimen: Specimen, only_fault: str = "", strengths: Sequence[float] = STRENGTHS
+) -> Iterator[Outcome]:
     for skill_id, skill in examiner.evaluator.skills.items():
-        if not (skill.catches and examiner.audits(skill_id, specimen)):
+        for name in skill.catches if examiner.audits(skill_id, specimen) else ():
+            if only_fault in ("", name):
+                yield from _trials(examiner, specimen, skill_id, name, strengths)
+
+
+def unclaimed_faults(examiner: Examiner, specimen: Specimen) -> Iterator[Outcome]:
+    """A plugin that is audited alone and claims no fault is shown them all, to find out what it does catch."""
+    if (skill_id := examiner.only_skill) and examiner.audits(skill_id, specimen):
+        skill = examiner.evaluator.skills[skill_id]
+        if not (skill.catches or type(skill).__module__.startswith(BUILT_IN)):
+            for name in faults_for(skill, specimen):
+                for outcome in _trials(examiner, specimen, skill_id, name, STRENGTHS[-1:]):
+                    yield replace(outcome, passed=outcome.measured >= _LEAST_LOSS)
+
+
+def _trials(
+    examiner: Examiner, specimen: Specimen, skill_id: str, name: str, strengths: Sequence[float]
+) -> Iterator[Outcome]:
+    if not (fault := faults_for(examiner.evaluator.skills[skill_id], specimen).get(name)):
+        return
+    if (sound := examiner.sound(specimen, skill_id)) < _FLOOR:
+        return
+    weaker, weaker_frames = sound, None
+    for strength in strengths:
+        planted = examiner.plant(specimen, name, fault, strength)
+        if planted is None or (weaker_frames and all(map(np.array_equal, planted.frames, weaker_frames))):
             continue
-        if (sound := examiner.skill(specimen, skill_id).score or 0) < _FLOOR:
-            continue
-        for name in (name for name in skill.catches if name in faults):
-            weaker, weaker_frames = sound, None
-            for strength in STRENGTHS:
-                planted = faults[name](strength)
-                if planted is None or (weaker_frames and all(map(np.array_equal, planted.frames, weaker_frames))):
-                    continue
-                node = examiner.skill(specimen.showing(planted.frames), skill_id)
-                misses = list(_misses(node, sound, weaker, planted.time))
-                loss = 1 - (node.score or 0) / sound
-                yield Outcome(skill_id, f"{name} at {strength}", not misses, loss, "; ".join(misses), name)
-                weaker, weaker_frames = node.score or 0, planted.frames
+        node = examiner.skill(specimen.showing(planted.frames), skill_id)
+        misses = list(_misses(node, sound, weaker, planted.time))
+        loss = 1 - (node.score or 0) / sound
+        yield Outcome(skill_id, f"{name} at {strength}", not misses, loss, "; ".join(misses), name)
+        weaker, weaker_frames = node.score or 0, planted.frames
 
 
 def _misses(node: SkillNode, sound: float, weaker: float, time: float) -> Iterator[str]:
@@ -62,10 +97,11 @@ def sound_clips(examiner: Examiner, specimen: Specimen) -> Iterator[Outcome]:
             for question in skill.questions
             if question.status == "pruned" or any(finding.fault for finding in question.standing)
         ]
+        doubts += [f"{skill.id}: {skill.reasoning}" for skill in root.skills if (skill.score or 0) < _FLOOR and chosen]
         yield Outcome(examiner.only_skill or "final", "as rendered", not doubts, len(doubts), " ".join(doubts))
 
 
-TARGETS = [
-    Target("planted faults", "loses ≥ 0.2, in order, timed ± 0.5 s", planted_faults),
-    Target("sound clips", "≤ 5% get a false finding", sound_clips, higher_is_better=False, allowed_misses=0.05),
-]
+PLANTED = Target("planted faults", "loses ≥ 0.2, in order, timed ± 0.5 s", planted_faults)
+UNCLAIMED = Target("unclaimed faults", "loses ≥ 0.2", unclaimed_faults)
+SOUND = Target("sound clips", "≤ 5% get a false finding", sound_clips, higher_is_better=False, allowed_misses=0.05)
+TARGETS = [PLANTED, UNCLAIMED, SOUND]

@@ -9,7 +9,7 @@ from harness_agent.exam import Exam
 from harness_agent.rollouts import Found, Rollout
 from harness_agent.simulator import changes, journeys, lab
 from harness_agent.simulator.specimen import Specimen
-from harness_agent.taxonomy import Law
+from harness_agent.taxonomy import Family, Law
 from harness_agent.video import read_image, read_whole
 
 MAX_PIXELS = 1_500_000_000
@@ -21,19 +21,29 @@ class Source(NamedTuple):
 
     name: str
     make: Callable[[], Specimen]
+    rendered: bool = False
+
+
+def walking(seed: int) -> Specimen:
+    """A step and a turn: the shortest route that puts the picture, the motion and the camera to the test."""
+    return journeys.journey(seed, Family.EXPLORATORY, ["WDSA"[seed // 2 % 4], ["left", "right"][seed // 8 % 2]])
+
+
+_ROUTES = journeys.pressing_every_key, journeys.orbiting, journeys.following_a_path
+_IN_PAIRS = journeys.drifting, journeys.returning, journeys.looking_away, changes.changing
+SCENES: dict[str, Callable[[int], Specimen]] = {scene.__name__: scene for scene in (walking, *_ROUTES, *_IN_PAIRS)}
+"""Each renders a world from a seed."""
+SCENES |= {str(law): partial(lab.experiment, law=law) for law in Law}
 
 
 def rendered_sources(seed: int) -> list[Source]:
     """Every kind of scene. No two audit seeds share a world, and odd and even ones swap streets for halls."""
-    scenes = [journeys.pressing_every_key] * 2 + [journeys.orbiting, journeys.following_a_path]
-    pairs = journeys.drifting, journeys.returning, journeys.looking_away, changes.changing
-    scenes += [scene for scene in pairs for _ in range(2)]
+    scenes = [scene.__name__ for scene in (_ROUTES[0], *_ROUTES, *(scene for scene in _IN_PAIRS for _ in range(2)))]
     first = 1000 + 101 * seed
-    sources = [
-        Source(f"{scene.__name__}({number})", partial(scene, number)) for number, scene in enumerate(scenes, first)
-    ]
-    return sources + [
-        Source(f"{law}({number})", partial(lab.experiment, number, law)) for number, law in enumerate(Law, first)
+    return [
+        Source(f"{name}({number})", partial(SCENES[name], number), rendered=True)
+        for names in (scenes, map(str, Law))
+        for number, name in enumerate(names, first)
     ]
 
 

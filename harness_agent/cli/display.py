@@ -49,11 +49,20 @@ class Warnings(logging.Handler):
 
 
 @contextmanager
-def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+def stages() -> Iterator[Callable[[str, int, int], None]]:
+    """One bar for work in several stages, each of which says what it is doing."""
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "elapsed,", TimeRemainingColumn(), "left"
-    with Progress(doing, *columns, console=_err, speed_estimate_period=600) as bar:
-        task = bar.add_task(doing, visible=False)
-        yield lambda done, total: bar.update(task, completed=done, total=total, visible=bool(total))
+    with Progress("{task.description}", *columns, console=_err, speed_estimate_period=600) as bar:
+        task = bar.add_task("", visible=False)
+        yield lambda doing, done, total: bar.update(
+            task, description=doing, completed=done, total=total, visible=bool(total)
+        )
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    with stages() as advance:
+        yield lambda done, total: advance(doing, done, total)
 
 
 def render(renderable: Table | Tree) -> None:
@@ -102,6 +111,6 @@ def audit(report: "AuditReport") -> None:
         table.add_row(text(row.test), text(row.skill), text(row.bound), passed, f"{row.worst:.3f}", verdict)
     render(table)
     for row in report.rows:
-        for miss in row.misses:
+        for miss in row.misses if row.target != "unclaimed faults" else ():
             say(f"Missed by {row.skill}: {miss}")
     outcome(report.errors)

@@ -11,6 +11,7 @@ _TOPICS = [
     "report",
     "findings",
     "rankings",
+    "skills",
     "video_llm",
     "cases",
     "machine",

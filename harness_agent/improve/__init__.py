@@ -1,0 +1,1 @@
+"""`skills improve`: find gaps, propose changes, and keep those that prove themselves on unseen examples."""
