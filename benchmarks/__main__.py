@@ -11,6 +11,7 @@ from statistics import fmean, median
 from benchmarks.footage import looped, resized
 from benchmarks.gpu import on_gpu
 from benchmarks.measure import Cost, Row, decode, floor, harnesseval, median_of_three, usual_recipe
+from benchmarks.report_speed import time_opening
 from benchmarks.stored_runs import clone_run
 from harness_agent.manifest import load_manifest
 from harness_agent.results import run_results
@@ -22,12 +23,17 @@ PARTS = ("cold", "again", "long", "stored", "recipe", "describe", "gpu")
 
 
 class Benchmark:
-    def __init__(self, results: Path, manifest: Path, scratch: Path, stored_sizes: list[int]) -> None:
-        self.results, self.manifest, self.scratch, self.stored_sizes = results, manifest, scratch, stored_sizes
-        self.run = scratch / "run"
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        self.results, self.manifest, self.stored_sizes, self.clipcc = (
+            args.results,
+            args.manifest,
+            args.stored,
+            args.clipcc,
+        )
+        self.scratch, self.run = scratch, scratch / "run"
         self.videos = {
             f"{model_id}/{case_id}": samples[0].path
-            for model_id, cases in find_rollouts(results, load_manifest(manifest).cases).rollouts.items()
+            for model_id, cases in find_rollouts(self.results, load_manifest(self.manifest).cases).rollouts.items()
             for case_id, samples in cases.items()
         }
         timings = [floor(list(self.videos.values())) for _ in range(3)]
@@ -39,6 +45,7 @@ class Benchmark:
 
     @cached_property
     def first(self) -> Cost:
+        harnesseval("fetch")  # Downloading and converting the weights happens once on a machine.
         return harnesseval(*self.command(self.results, self.run))
 
     def against_floor(self, work: str, cost: Cost, most: float | None = None) -> Row:
@@ -96,11 +103,22 @@ class Benchmark:
                 cost = harnesseval(*arguments, "--run-root", run)
                 each[work, count] = cost.cpu_seconds / count
                 yield Row(f"{work}, {count:,} rollouts", f"{cost.cpu_seconds:.0f} CPU s, {cost.peak_gib:.2f} GiB")
+            yield from time_opening(RunFolder(run))
             shutil.rmtree(run)
         for work in dict.fromkeys(work for work, _ in each):
             yield _growth(
                 f"{work}: time for each rollout, larger against smaller", *(each[work, n] for n in self.stored_sizes)
             )
+
+    def describe(self) -> Iterator[Row]:
+        work = "`video-llm describe` against a plain loop over clips"
+        if not self.clipcc:
+            yield Row(work, "not measured: give --clipcc")
+            return
+        from benchmarks.describe import time_describe
+
+        ours, plain = time_describe(self.clipcc)
+        yield Row(work, f"{ours:.0f} CPU s against {plain:.0f}: {plain / ours:.1f}× faster", "≥ 2×", plain >= 2 * ours)
 
     def gpu(self) -> Iterator[Row]:
         return on_gpu(self.videos, self.manifest, self.scratch)
@@ -114,11 +132,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--results", type=Path, required=True, help="videos, as for `harnesseval eval`")
     parser.add_argument("--manifest", type=Path, required=True)
+    parser.add_argument("--clipcc", type=Path, help="CLIP-CC-Bench's folder, for the timing of `describe`")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--stored", nargs=2, type=int, default=[6_000, 60_000], help="the sizes of the stored runs")
     args, missed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(args.results, args.manifest, Path(scratch), args.stored)
+        benchmark = Benchmark(args, Path(scratch))
         print("| work | measured | target | |\n| --- | --- | --- | --- |")
         for row in (row for part in args.only for row in getattr(benchmark, part)()):
             verdict = {None: "", True: "met", False: "MISSED"}[row.met]

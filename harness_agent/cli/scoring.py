@@ -110,6 +110,7 @@ def audit(args: Namespace) -> int:
 
 def _run(args: Namespace, work: "Work", run_plan: RunPlan) -> int:
     from harness_agent import runner
+    from harness_agent.report import report_path
 
     with display.progress("Scoring") as advance:
         report = runner.evaluate(work, run_plan, given.resources(args), advance)
@@ -119,4 +120,6 @@ def _run(args: Namespace, work: "Work", run_plan: RunPlan) -> int:
         display.say("The last shard to finish in this run folder writes the leaderboard; `merge` joins other folders.")
     display.usage(report.usage)
     display.say(f"Scored {report.scored} rollouts and reused {report.reused}. Results are in {args.run_root}")
+    if report.summary:
+        display.say(f"To see why, open {report_path(RunFolder(args.run_root))}")
     return display.outcome(report.failures)

@@ -36,6 +36,8 @@ class ViewComparison:
     colour_change: float
     unlike: list[Box]
     """The largest region of the earlier view whose structure isn't found again."""
+    unlike_later: list[Box]
+    """The same place in the later view."""
     confidence: float
 
     def summary(self) -> dict[str, Any]:
@@ -80,7 +82,8 @@ def compare_views(bench: Workbench, candidates: tuple[int, ...], later: int, may
         structure=_mean_between(correlation[compared], forgiven, forgiven + 1 / 3),
         features=float(np.average(_nearby_match(before.patches, after.patches), weights=cover)),
         colour_change=_mean_between(colours[shared], 0, 1 - forgiven),
-        unlike=largest_region(compared & (correlation < 0.4)),
+        unlike=(unlike := largest_region(compared & (correlation < 0.4))),
+        unlike_later=[alignment.move_box(box) for box in unlike],
         confidence=alignment.confidence if alignment.matches else landmarks.confidence,
     )
 

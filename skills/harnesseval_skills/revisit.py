@@ -112,7 +112,10 @@ class Revisit(Skill[RevisitParams]):
             reasoning = (
                 f"The closing view shares {views.overlap:.0%} with the one at {earlier:.1f} s. Aligned, {measured}."
             )
-        frames = [Sighting(views.earlier, "Before leaving.", views.unlike), Sighting(views.later, "On return.")]
+        frames = [
+            Sighting(views.earlier, "Before leaving.", views.unlike),
+            Sighting(views.later, "On return.", views.unlike_later),
+        ]
         span = self._broke_at(ctx, start, end), end
         return Finding(value, views.confidence, reasoning, frames, fault, span, views.summary(), "view comparison")
 
