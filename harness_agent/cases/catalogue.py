@@ -124,7 +124,7 @@ class Catalogue(Table):
             *((f"things.{name}", [part.colour for part in parts], colours) for name, parts in self.things.items()),
         ]
         for name, scene in self.scenes.items():
-            things = [*(user.thing for user in (*scene.props, *scene.processes)), *scene.targets]
+            things = [prop.thing for prop in scene.props] + [each.thing for each in scene.processes] + scene.targets
             wanted += [
                 (f"scenes.{name}", [*things, *filter(None, (scene.table, scene.actor, scene.avatar))], self.things),
                 (f"scenes.{name}.moves", [scene.moves], self.moves),

@@ -9,6 +9,7 @@ import numpy as np
 
 from harness_agent.arrays import Array, Image
 from harness_agent.case import Case, fold
+from harness_agent.cases import rendered
 from harness_agent.cases.album import Album, unusable
 from harness_agent.cases.catalogue import load_catalogue
 from harness_agent.cases.looking import Looker
@@ -19,7 +20,7 @@ from harness_agent.manifest import Manifest
 from harness_agent.settings import Options
 from harness_agent.taxonomy import Family
 from harness_agent.tools.boxes import area
-from harness_agent.tools.models import user_cache
+from harness_agent.tools.weights import user_cache
 from harness_agent.video import read_image
 
 _NEAR_ENOUGH = 0.1
@@ -167,14 +168,18 @@ def _in_view(case: Case, image: Image | None, content: str, looker: Looker) -> F
         elif image[top:bottom, left:right].std(axis=(0, 1)).max() < _FLAT:
             yield "target_not_in_view", "The target is not in view: target_box holds only one flat colour."
     source, recorded = _recorded(case, content)
-    if target and source == "simulator" and fold(target) not in recorded:
-        yield "target_not_in_view", f"The target, {target}, is not in view: the simulator put no such thing there."
+
+    def listed(name: str) -> bool:
+        return any(f" {thing}".endswith(f" {fold(name)}") for thing in recorded)
+
+    sought = [target] if target and not listed(target) else []
+    if sought and source == rendered.SOURCE:
+        yield "target_not_in_view", f"The target, {target}, is not among the things in view: {', '.join(recorded)}."
         return
-    sought = [target] if target and fold(target) not in recorded and looker.can_seek(target) else []
-    if target and not sought and fold(target) not in recorded:
-        yield _UNCHECKED, f"The detector has no word for its target, {target}; a judge could look for it."
+    if sought and not looker.can_seek(target):
+        yield _UNCHECKED, f"The detector has no word for its target, {sought.pop()}; a judge could look for it."
     # One anchor in view is enough, so they are sought only if each of them can be.
-    anchors = case.anchors if all(looker.can_seek(n) and fold(n) not in recorded for n in case.anchors) else []
+    anchors = case.anchors if all(looker.can_seek(name) and not listed(name) for name in case.anchors) else []
     seen = looker.sees(image, [*sought, *anchors]) if sought or anchors else []
     if sought and not seen[0]:
         yield "target_not_in_view", f"The target, {target}, is not in view: the {looker.source} doesn't see it."
@@ -182,9 +187,9 @@ def _in_view(case: Case, image: Image | None, content: str, looker: Looker) -> F
         yield "anchors_not_in_view", f"The {looker.source} sees none of its anchors: {', '.join(anchors)}."
 
 
-def _recorded(case: Case, content: str) -> tuple[Any, set[str]]:
+def _recorded(case: Case, content: str) -> tuple[Any, list[str]]:
     """Who listed what is in view when the case was built, and the names, provided that the image is still that one."""
     match (case.expected.model_extra or {}).get("initial_state"):
         case {"source": source, "things": list(things), "image_sha256": saved} if saved == content:
-            return source, {fold(str(thing.get("name"))) for thing in things if isinstance(thing, dict)}
-    return None, set()
+            return source, [fold(str(thing.get("name"))) for thing in things if isinstance(thing, dict)]
+    return None, []

@@ -45,9 +45,8 @@ class Draft:
     tags: dict[str, str] = field(default_factory=dict)
 
     def case(self, case_id: str, catalogue: Catalogue) -> Case:
-        anchors = self.anchors[:_MOST_ANCHORS]
-        names = [anchor.name for anchor in anchors]
-        things = [Seen(name, _rounded(box)) for name, box in filter(None, (self.target, *anchors))]
+        names = [anchor.name for anchor in self.anchors[:_MOST_ANCHORS]]
+        things = [Seen(name, _rounded(box)) for name, box in filter(None, (self.target, *self.anchors))]
 
         def filled(sentence: str) -> str:
             sentence = sentence.replace("{way}", self.way).replace("{anchors}", ", ".join(names) or "the surroundings")

@@ -87,8 +87,7 @@ def _change(layout: Layout, start: Camera, draft: Draft) -> Shot:
     rng, scene = layout.rng, layout.scene
     change, side = layout.catalogue.changes[pick(rng, scene.changes)], pick(rng, (-1, 1))
     kinds = [scene.targets[n] for n in rng.permutation(len(scene.targets))[:2]]
-    paints = rng.permutation(layout.catalogue.paints).tolist()
-    target, *others = (layout.thing(kind, paint) for kind, paint in zip(kinds, paints * 2, strict=False))
+    target, *others = map(layout.thing, kinds)
     distance = rng.uniform(1.25, 1.4) if scene.table else rng.uniform(3.7, 4.2)
     camera = replace(start, pitch=-rng.uniform(0.2, 0.26) if scene.table else -rng.uniform(0.1, 0.16))
     fixed, ground = [], GROUND
@@ -101,6 +100,9 @@ def _change(layout: Layout, start: Camera, draft: Draft) -> Shot:
     fixed += [replace(other, mesh=other.mesh.moved(apart, camera.yaw)) for other in others]
     stage = layout.stage(camera, _wedge(camera, distance, 0.45))
     stage = replace(stage, things=[*stage.things, *fixed])
+    backdrop, box = stage.view(camera), np.reshape(target.mesh.moved(foot, camera.yaw).box_in(camera), (2, 2))
+    covered = np.dstack(np.meshgrid(*np.linspace(*box * camera.size, 8).T))
+    target = layout.thing(kinds[0], pick(rng, _standing_out(layout, backdrop, covered)))
     actor = layout.thing(scene.actor).mesh.moved((0, target.mesh.bounds[0][1], 0)) if scene.actor else None
     began, seconds = rng.uniform(0.3, 0.7), rng.uniform(1.3, 1.9)
 
@@ -109,7 +111,6 @@ def _change(layout: Layout, start: Camera, draft: Draft) -> Shot:
         return [mesh.moved(by, roll=roll).moved(foot, camera.yaw) for mesh in (target.mesh, actor) if mesh]
 
     def film() -> Iterator[Image]:
-        backdrop = stage.view(camera)
         for spent in np.clip((np.arange(_CHANGE_FRAMES) / FPS - began) / seconds, 0, 1):
             frame = backdrop.copy()
             for mesh in posed((1 - math.cos(math.pi * spent)) / 2):
@@ -176,9 +177,9 @@ def _mirrored(motion: Motion, width: int) -> Motion:
     return replace(motion, paths=motion.paths * (-1, 1) + (width, 0), pivot=pivot, rails=rails)
 
 
-def _standing_out(layout: Layout, backdrop: Image, paths: Array) -> list[str]:
-    """The two paints that are least like what the bodies pass in front of."""
-    columns, rows = np.clip(paths.reshape(-1, 2), 0, np.array(backdrop.shape[1::-1]) - 1).astype(int).T
+def _standing_out(layout: Layout, backdrop: Image, pixels: Array) -> list[str]:
+    """The two paints that are least like the backdrop at some (x, y) pixels."""
+    columns, rows = np.clip(pixels.reshape(-1, 2), 0, np.array(backdrop.shape[1::-1]) - 1).astype(int).T
     behind, colours = backdrop[rows, columns].astype(float), layout.catalogue.colours
     paints = layout.catalogue.paints
     ranked = sorted(paints, key=lambda paint: -np.quantile(np.linalg.norm(behind - colours[paint], axis=1), 0.1))

@@ -78,7 +78,10 @@ def _keep_answers_apart(adapter: Adapter, manifest: Path) -> None:
                 f"The adapter is given {{{name}}}, which holds {manifest.name} and so the answers. "
                 "Give an --output-root that the manifest is not in."
             )
-    known = [adapter.folder, *(adapter.placeholders[name] for name in ("adapter_root", "generation_root", "model"))]
+    known = [
+        str(adapter.folder),
+        *(adapter.placeholders[name] for name in ("adapter_root", "generation_root", "model")),
+    ]
     if any(folder and manifest.is_relative_to(Path(folder).resolve()) for folder in known):
         logger.warning("%s holds the answers, and lies in a folder that the model works in. Keep it apart.", manifest)
 

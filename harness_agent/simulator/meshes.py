@@ -19,7 +19,7 @@ Shape = Literal["box", "taper", "drum", "cone", "ball", "wheel", "front", "side"
 """`front` and `side` are flat marks on the solid listed before them, facing the viewer and the right."""
 _LIGHT = np.array([-0.45, -0.75, -0.48])
 # The number of sides, and the width at each height from the bottom (0) to the top (1).
-_PROFILES = {
+_PROFILES: dict[str, tuple[int, list[tuple[float, float]]]] = {
     "box": (4, [(0, 1), (1, 1)]),
     "taper": (4, [(0, 1), (1, 0.72)]),
     "drum": (12, [(0, 1), (1, 1)]),
@@ -65,7 +65,8 @@ class Mesh:
         points, (normals, shades, low, high) = self._projected(projection), self._faces
         ahead, eye = points[..., 2] >= NEAR, np.array(camera.position)
         pixels = points[..., :2] / np.maximum(points[..., 2:], NEAR)
-        whole, framed = ahead.all(axis=1), ((pixels.max(axis=1) > 0) & (pixels.min(axis=1) < camera.size)).all(axis=1)
+        whole: Array = np.asarray(ahead.all(axis=1))
+        framed = ((pixels.max(axis=1) > 0) & (pixels.min(axis=1) < camera.size)).all(axis=1)
         facing = ((eye - self.quads[:, 0]) * normals).sum(axis=1) > 0
         if not (shows := facing & ahead.any(axis=1) & (framed | ~whole)).any():
             return

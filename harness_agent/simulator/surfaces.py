@@ -98,7 +98,7 @@ def _shelves(
     for board in range(top + 52, top + 52 * rows + 1, 52):
         x = left + 4
         while (wide := int(rng.integers(widest // 2, widest))) + x < left + width - 3:
-            tall = rng.integers(22, 42)
+            tall = int(rng.integers(22, 42))
             _patch(image, x, board - 4 - tall, wide - 2, tall, goods())
             _patch(image, x + wide / 4, board - tall * 0.7, wide / 3, 5, _WHITE)
             x += wide + int(rng.integers(0, widest // 3))
@@ -199,7 +199,7 @@ def _cliff(rng: Rng, hue: float, panel: int) -> Image:
     for x in range(0, _SIDE, 10):
         depth = 10 * int(rng.integers(4, 8))
         image[:depth, x : x + 10] = grass[:depth, x : x + 10]
-        _patch(image, x, 10 * rng.integers(9, 31), 9, 9, (150, 150, 155))
+        _patch(image, x, 10 * int(rng.integers(9, 31)), 9, 9, (150, 150, 155))
     return image
 
 
