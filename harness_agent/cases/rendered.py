@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -146,7 +147,8 @@ def _experiment(layout: Layout, start: Camera, draft: Draft) -> Shot:
         stage = replace(stage, things=[*stage.things, replace(table, mesh=wide)])
     backdrop = stage.view(camera)
     _draw_apparatus(backdrop, motion, side)
-    paints = _standing_out(layout, backdrop, motion.paths)
+    around = size * np.array(list(product((-1.2, 0, 1.2), repeat=2)))
+    paints = _standing_out(layout, backdrop, motion.paths[..., None, :] + around)
     colours = [layout.catalogue.colours[paint] for paint in paints]
 
     def film() -> Iterator[Image]:
@@ -178,11 +180,11 @@ def _mirrored(motion: Motion, width: int) -> Motion:
 
 
 def _standing_out(layout: Layout, backdrop: Image, pixels: Array) -> list[str]:
-    """The two paints that are least like the backdrop at some (x, y) pixels."""
+    """The two paints that are least like the backdrop at some (x, y) pixels, where a tracker could lose them."""
     columns, rows = np.clip(pixels.reshape(-1, 2), 0, np.array(backdrop.shape[1::-1]) - 1).astype(int).T
     behind, colours = backdrop[rows, columns].astype(float), layout.catalogue.colours
     paints = layout.catalogue.paints
-    ranked = sorted(paints, key=lambda paint: -np.quantile(np.linalg.norm(behind - colours[paint], axis=1), 0.1))
+    ranked = sorted(paints, key=lambda paint: np.exp(-np.linalg.norm(behind - colours[paint], axis=1) / 30).sum())
     return (ranked * 2)[:2]
 
 
