@@ -62,7 +62,8 @@ def _model(args: Namespace) -> ModelOptions | None:
     if args.model_url and not args.model:
         raise InputError("--model-url needs --model, with the model's name")
     named = {field.name: getattr(args, field.name) for field in fields(ModelOptions)}
-    return ModelOptions(**named | {"device": args.device or given.device()}) if args.model else None
+    named["device"] = args.device or given.device()
+    return ModelOptions(**named) if args.model else None
 
 
 def _embedders(args: Namespace, default: str = "default") -> list[Embedder]:

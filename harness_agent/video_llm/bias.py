@@ -148,7 +148,7 @@ def _values(
 def _whole(answers: Sequence[Sequence[Answer]], values: Floats) -> ItemScores | None:
     """The items that have an answer in every run."""
     kept = ~np.isnan(values).any(axis=1)
-    items = [own[0].item for own, is_kept in zip(answers, kept, strict=True) if is_kept]
+    items = [answers[number][0].item for number in np.flatnonzero(kept)]
     return (
         ItemScores([item.id for item in items], [item.type or "all" for item in items], values[kept]) if items else None
     )

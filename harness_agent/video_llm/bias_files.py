@@ -79,6 +79,7 @@ def _tallies(path: Path) -> dict[str, Tally]:
 
 
 def write_accuracies(folder: Path, layout: Layout, scores: ItemScores) -> None:
+    _clear(folder)
     means = scores.by_type()
     sizes = {name: scores.types.count(name) for name in means}
     for number, run in enumerate(layout.runs):
@@ -92,9 +93,16 @@ def write_accuracies(folder: Path, layout: Layout, scores: ItemScores) -> None:
 
 def write_predictions(folder: Path, layout: Layout, answers: Sequence[Sequence[Answer]]) -> None:
     """`answers` is by item, then by run."""
+    _clear(folder)
     for number, run in enumerate(layout.runs):
         rows = (_prediction(own[number]) for own in answers if own[number].status != "missing")
         write_atomically(folder / f"{run}.jsonl", "".join(map(json_line, rows)))
+
+
+def _clear(folder: Path) -> None:
+    """An earlier run's other positions would pass for this one's."""
+    for path in folder.glob("[0-9]*-[0-9]*.json*"):
+        path.unlink()
 
 
 def _prediction(answer: Answer) -> Mapping[str, Any]:

@@ -37,7 +37,8 @@ class Layout:
     @classmethod
     def of(cls, units: int | None, count: int | None) -> "Layout":
         units = units or max(9, (count or 0) - 1)
-        if units > MAX_UNITS or not 2 <= (count := count or min(10, units + 1)) <= units + 1:
+        count = count or min(10, units + 1)
+        if units > MAX_UNITS or not 2 <= count <= units + 1:
             raise InputError(
                 f"a context holds at most {MAX_UNITS} units, and one of {units} has from 2 to {units + 1} positions"
             )

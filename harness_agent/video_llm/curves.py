@@ -87,7 +87,7 @@ class CountScores:
 
     def by_chance(self, rng: np.random.Generator) -> Floats:
         def dealt(accuracy: Floats, items: Floats) -> Floats:
-            return rng.multivariate_hypergeometric(items.astype(int), round(accuracy @ items), DRAWS) / items
+            return rng.multivariate_hypergeometric(items.astype(int), round(float(accuracy @ items)), DRAWS) / items
 
         return np.mean([dealt(own[:-1], self.items[name][:-1]) for name, own in self.accuracies.items()], axis=0)
 
@@ -134,7 +134,7 @@ def analyse(scores: Scores, layout: Layout, seed: int) -> dict[str, Any]:
     """The average is over question types, unweighted."""
     by_type = scores.by_type()
     average = np.mean(list(by_type.values()), axis=0)
-    metrics = figures(average) | dict.fromkeys(SHAPE_FIGURES)
+    metrics: dict[str, Any] = figures(average) | dict.fromkeys(SHAPE_FIGURES)
     by_chance = scores.by_chance(np.random.default_rng(seed))
     p_value, patterns = noise(average[:-1], by_chance, layout)
     tested = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness_agent.bootstrap import MIN_ITEMS, Floats, mean_interval
+from harness_agent.bootstrap import MIN_ITEMS, Floats
 from harness_agent.errors import InputError
 from harness_agent.video_llm import borda, describe_report
 from harness_agent.video_llm.answers import Answer, mark, truths
@@ -16,6 +16,7 @@ from harness_agent.video_llm.examinee import Examinee, ModelOptions
 from harness_agent.video_llm.footage import VideoFolder
 from harness_agent.video_llm.items import blaming, read_items, read_predictions
 from harness_agent.video_llm.matching import SPLITTER, Match, match_all, window_notes
+from harness_agent.video_llm.metrics import Figure
 from harness_agent.video_llm.output import Outcome, Summary, publish, run_folder, some
 from harness_agent.video_llm.progress import Progress, quietly
 from harness_agent.video_llm.records import SUFFIXES, as_text, find_columns, read_records
@@ -48,8 +49,6 @@ def describe(
     """Ranks the models whose descriptions are in `predictions`, with `model` among them if it is given."""
     if not (predictions or model):
         raise InputError("give --predictions, --model or both")
-    if model and not videos:
-        raise InputError("--model needs --videos, the folder that holds the clips")
     if predictions and predictions.resolve() == run_root.resolve():
         raise InputError("--run-root must be another folder than --predictions")
     embedders = embedders or choose_embedders([])
@@ -60,9 +59,11 @@ def describe(
     if model and model.label in saved:
         raise InputError(f"{predictions} already has a file for {model.label}")
     with run_folder(run_root, COMMAND):
-        if model and videos:
+        if model:
             examinee = Examinee(model, run_root, progress)
-            saved[model.label] = examinee.answer(task, items, VideoFolder(videos, config.video_prefix))
+            saved[model.label] = examinee.answer(
+                task, items, VideoFolder(videos or references.parent, config.video_prefix)
+            )
             about_model = examinee.finish(notes, problems)
         answers = {
             name: [mark(task, item, true[item.id], saved[name].get(item.id)) for item in items]
@@ -175,9 +176,7 @@ def _ranked(
             f"mean_{name}": value if math.isfinite(value) else None
             for name, value in zip(_FIGURES, overall, strict=True)
         }
-        row["mean_hm_interval"] = (
-            None if by_clip is None else mean_interval(by_clip[:, at].mean(axis=0).tolist(), seed=seed)
-        )
+        row["mean_hm_interval"] = None if by_clip is None else Figure(by_clip[:, at].mean(axis=0)).interval(seed)
         row |= held[at] if held else {"rank_interval": None, "rank_holds": None}
         ranking.append(row | {"hm_by_judge": dict(zip(judges, means[0, :, at].tolist(), strict=True))})
     agreement = borda.agreement(means[0], judges)

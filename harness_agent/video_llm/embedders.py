@@ -116,7 +116,7 @@ class Embedder:
         """Each text as pieces of about equal length that fit the window, with their numbers of tokens."""
         if not texts:
             return {}
-        counted = self.network.tokenizer([self._framed(text) for text in texts], truncation=False, verbose=False)
+        counted = self._tokenised([self._framed(text) for text in texts])
         return {
             text: [(text, len(tokens))] if len(tokens) <= self.window else self._cut(text, len(tokens))
             for text, tokens in zip(texts, counted["input_ids"], strict=True)
@@ -142,10 +142,15 @@ class Embedder:
     def _framed(self, text: str) -> str:
         return self.spec.prefix + text + (self.network.tokenizer.eos_token if self.spec.ends_with_eos else "")
 
+    def _tokenised(self, texts: str | list[str], **options: bool) -> Any:
+        network = self.network
+        try:
+            return network.tokenizer(texts, truncation=False, verbose=False, **options)
+        except Exception as error:
+            raise ToolError(f"The tokens of {self.spec.model} can't be counted. {describe(error)[:300]}") from error
+
     def _cut(self, text: str, tokens: int) -> list[tuple[str, int]]:
-        found = self.network.tokenizer(
-            text, add_special_tokens=False, return_offsets_mapping=True, truncation=False, verbose=False
-        )
+        found = self._tokenised(text, add_special_tokens=False, return_offsets_mapping=True)
         starts = [start for start, _ in found["offset_mapping"]]
         count = max(2, -(-tokens * 21 // (self.window * 20)))  # With room for each piece's own markers.
         cuts = [starts[len(starts) * number // count] for number in range(1, count)]

@@ -22,6 +22,7 @@ from harness_agent.video_llm.output import json_line
 from harness_agent.video_llm.progress import Progress, quietly
 from harness_agent.video_llm.tasks import Task
 
+_FRAMES = 16
 _THINKING_TOKENS = 4096
 _HOPELESS = 12
 """If this many requests fail before any succeeds, the rest would too."""
@@ -36,6 +37,7 @@ class ModelOptions:
     model_timeout: float = 300
     device: str = "auto"
     frames: int | None = None
+    """From each clip; by default, as many as the command shows."""
     frame_size: Size | None = None
     png: bool = False
     reply_tokens: int | None = None
@@ -108,7 +110,7 @@ class Examinee:
             except MissingVideo as error:
                 predictions[item.id] = Prediction(problem=str(error))
                 continue
-            frames = Footage(source, self.options.frames or 16, self.options.frame_size, timed=task.states_times)
+            frames = Footage(source, self.options.frames or _FRAMES, self.options.frame_size, timed=task.states_times)
             questions.append((source, Question({"id": item.id}, (frames, task.question(item)), task.max_tokens)))
         if not questions:
             raise InputError(f"No item has its video: {predictions[items[0].id].problem}")

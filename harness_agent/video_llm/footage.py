@@ -57,22 +57,27 @@ class VideoFolder:
         self.folder, self._prefix = folder, prefix
         self.paths = sorted(p for p in folder.rglob("[!.]*") if p.suffix.lower() in VIDEO_SUFFIXES and p.is_file())
         if not self.paths:
-            raise InputError(f"{folder}: {'holds no video' if folder.is_dir() else 'no such folder'}")
-        self._named: dict[str, list[Path]] = defaultdict(list)
+            raise InputError(f"{folder}: {'holds no video' if folder.is_dir() else 'no such folder'}; see --videos")
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in self.paths:
-            inner = path.relative_to(folder)
-            for name in {inner.as_posix(), inner.with_suffix("").as_posix(), path.name, path.stem}:
-                self._named[name].append(path)
+            self._by_stem[path.stem].append(path.relative_to(folder))
 
     def find(self, name: str) -> Path:
+        """With or without its extension. Its folders, as far as both paths have any, must be the same."""
         given = Path(name.replace("\\", "/"))
-        bare = [given.stem] if given.suffix.lower() in VIDEO_SUFFIXES else []
-        for spelling in (given.as_posix(), given.name, *bare):
-            if found := self._named.get(spelling) or self._named.get(self._prefix + spelling):
-                if len(found) > 1:
-                    raise InputError(f"the video {name!r} could be {found[0]} or {found[1]}")
-                return found[0]
-        raise MissingVideo(f"no video {name!r} in {self.folder}, which holds such as {self.paths[0].name}")
+        stem = given.stem if given.suffix.lower() in VIDEO_SUFFIXES else given.name
+        found = [
+            path
+            for path in self._by_stem.get(stem) or self._by_stem.get(self._prefix + stem, [])
+            if all(a == b for a, b in zip(reversed(path.parent.parts), reversed(given.parent.parts), strict=False))
+        ]
+        found = [path for path in found if path.parent == given.parent] or found
+        found = [path for path in found if path.name == given.name] or found
+        if not found:
+            raise MissingVideo(f"no video {name!r} in {self.folder}, which holds such as {self.paths[0].name}")
+        if len(found) > 1:
+            raise InputError(f"in {self.folder}, the video {name!r} could be {found[0]} or {found[1]}")
+        return self.folder / found[0]
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def read_predictions(path: Path, known: Collection[str], benchmark: Benchmark) -
     columns, predictions = find_columns(records, names), {}
     if own := benchmark.columns.get("prediction"):
         _need(records, {own: (own,)})
-    elif columns.get("prediction") in map(heading, names["answer"]):
+    elif columns.get("prediction", "") in map(heading, names["answer"]):
         # Such a column may be a copy of the references, which would score perfectly.
         if rival := next((name for name in records[0].cells if re.search(_SAID, name)), None):
             raise records[0].error(

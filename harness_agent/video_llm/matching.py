@@ -96,7 +96,7 @@ def match_all(
 
 
 def _saved(folder: Path) -> dict[str, Match]:
-    known = {}
+    known: dict[str, Match] = {}
     for path in sorted(folder.glob("*.json")):
         with suppress(InputError, TypeError, AttributeError):  # A damaged block is embedded again.
             known |= {key: Match(*values) for key, values in read_json(path).items()}

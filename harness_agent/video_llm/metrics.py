@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from harness_agent.bootstrap import Indices, Interval, mean_interval, statistic_interval
+from harness_agent.bootstrap import Floats, Indices, Interval, mean_interval, statistic_interval
 from harness_agent.video_llm import meteor, ngrams
 from harness_agent.video_llm.answers import Answer
 from harness_agent.video_llm.benchmark import Benchmark
@@ -24,21 +24,20 @@ _FEW_FOR_IDF = 20
 class Figure:
     values: Sequence[float]
     """One for each of the exam's answers."""
-    bounds: Interval | None = (0, 1)
-    """What a value can come to, if its mean is commonly anywhere in that range."""
     pooled: Callable[[Indices], float] | None = None
     """The figure for some of the answers, if that is not the mean of their values."""
 
     def over(self, chosen: Indices) -> float:
         return self.pooled(chosen) if self.pooled else float(self._array[chosen].mean())
 
-    def interval(self, chosen: Indices, seed: int) -> Interval | None:
-        if self.bounds and not self.pooled:
-            return mean_interval(self._array[chosen].tolist(), self.bounds, seed)
+    def interval(self, seed: int, among: Indices | None = None) -> Interval | None:
+        chosen = np.arange(len(self.values)) if among is None else among
+        if not self.pooled and np.isin(self._array, (0, 1)).all():  # A proportion, which may be 0 or 1 by chance.
+            return mean_interval(self._array[chosen].tolist(), seed=seed)
         return statistic_interval(lambda drawn: self.over(chosen[drawn]), len(chosen), seed)
 
     @cached_property
-    def _array(self) -> np.ndarray:
+    def _array(self) -> Floats:
         return np.array(self.values, float)
 
 
@@ -88,7 +87,7 @@ def bleu(exam: Exam) -> dict[str, Figure]:
     counts = np.array([ngrams.bleu_counts(*pair) for pair in exam.words], float)
 
     def pooled(order: int, chosen: Indices) -> float:
-        return ngrams.bleu(np.bincount(chosen, minlength=len(counts)) @ counts, order)
+        return ngrams.bleu(counts.take(chosen, axis=0).sum(axis=0), order)
 
     return {
         f"bleu_{order}": Figure([ngrams.bleu(own, order) for own in counts], pooled=partial(pooled, order))
@@ -106,7 +105,7 @@ def cider_d(exam: Exam) -> dict[str, Figure]:
         exam.notes.append(f"CIDEr-D weighs words by their rarity among only {len(captions)} items; one item scores 0.")
     if fmean(len(words) for own in references for words in own) > _PARAGRAPH_WORDS:
         exam.notes.append("CIDEr-D is near 0 for paragraphs, since it penalises a difference of a few words in length.")
-    return {"cider_d": Figure(ngrams.cider_d(captions, references), bounds=None)}
+    return {"cider_d": Figure(ngrams.cider_d(captions, references))}
 
 
 def nltk_meteor(exam: Exam) -> dict[str, Figure]:
@@ -122,7 +121,7 @@ def semantic_similarity(exam: Exam) -> dict[str, Figure]:
     if long := sum(own.pieces > 1 for own in found.values()):
         exam.notes.append(f"{long} texts outrun the window of {exam.embedder.name}, and were embedded in pieces.")
     best = [max(found[pair[0]].cosine(found[text]) for text in pair[1]) if pair else 0.0 for pair in pairs]
-    return {"semantic_similarity": Figure(best, bounds=None)}
+    return {"semantic_similarity": Figure(best)}
 
 
 METRICS: dict[str, Metric] = {

@@ -4,7 +4,7 @@ A probe is the one scene with a white table. The backgrounds are walks through t
 """
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -20,7 +20,7 @@ from harness_agent.sources import source_digest
 from harness_agent.video import write_video
 from harness_agent.video_llm.progress import Progress, quietly
 
-CHOICES, DESCRIPTIONS, VIDEOS, LONG_VIDEOS = "choice.json", "descriptions.json", "videos", "long-videos"
+CHOICES, DESCRIPTIONS, VIDEOS = "choice.json", "descriptions.json", "videos"
 _SIZE, _FPS, _FRAMES, _LONG_FRAMES, _WORLDS = (640, 480), 6, 12, 108, 4
 _TOP, _AWAY, _SIDE = 0.62, 2.0, 0.26
 """In metres: the table's top below the camera, its distance, and a cube's side."""
@@ -128,14 +128,9 @@ _TYPES = {
 
 def write_probes(folder: Path, count: int, backgrounds: int, seed: int = 0, progress: Progress = quietly) -> None:
     """Videos, and the two files of items. A video that is already there is not rendered again."""
-    world = cache(lambda number: build_world(seed * _WORLDS + number))
-    tag = f"{seed}-{source_digest(__name__)[:6]}"
+    world, tag = _worlds(seed), _tag(seed)
     films = {Path(VIDEOS, f"walk-{tag}-{n:03}.mp4"): _walk(world, n, _FRAMES) for n in range(backgrounds)}
     walks, choices, descriptions = [path.stem for path in films], [], []
-    films[Path(LONG_VIDEOS, f"tour-{tag}.mp4")] = _walk(world, 0, _LONG_FRAMES)
-    for path in folder.glob(f"{LONG_VIDEOS}/tour-*.mp4"):
-        if path.relative_to(folder) not in films:  # Another seed's would be drawn in its place.
-            path.unlink()
     for number in range(count):
         chance, kind = random.Random(f"{seed} {number}"), list(_TYPES)[number % len(_TYPES)]
         scene, name = _TYPES[kind](chance, chance.sample(list(_COLOURS), 4)), f"probe-{tag}-{number:03}"
@@ -152,14 +147,34 @@ def write_probes(folder: Path, count: int, backgrounds: int, seed: int = 0, prog
         descriptions.append(
             item | {"question": "Describe the scene with the white table, and nothing else.", "reference": said}
         )
-    with progress("Rendering") as advance:
-        for done, (path, frames) in enumerate(films.items(), 1):
-            if not (folder / path).exists():
-                write_video(draft := folder / path.with_name(f".{path.name}"), frames, _FPS)
-                draft.replace(folder / path)
-            advance(done, len(films))
+    _render({folder / path: frames for path, frames in films.items()}, progress)
     write_atomically(folder / CHOICES, to_json(choices))
     write_atomically(folder / DESCRIPTIONS, to_json(descriptions))
+
+
+def write_long_video(folder: Path, seed: int = 0, progress: Progress = quietly) -> Path:
+    """Gives a folder that holds this one video."""
+    folder /= f"long-video-{_tag(seed)}"
+    _render({folder / "tour.mp4": _walk(_worlds(seed), 0, _LONG_FRAMES)}, progress)
+    return folder
+
+
+def _worlds(seed: int) -> Callable[[int], World]:
+    return cache(lambda number: build_world(seed * _WORLDS + number))
+
+
+def _tag(seed: int) -> str:
+    """Videos from another seed or another renderer have other names, so that they are never reused."""
+    return f"{seed}-{source_digest(__name__)[:6]}"
+
+
+def _render(films: Mapping[Path, Iterable[Image]], progress: Progress) -> None:
+    with progress("Rendering") as advance:
+        for done, (path, frames) in enumerate(films.items(), 1):
+            if not path.exists():
+                write_video(draft := path.with_name(f".{path.name}"), frames, _FPS)
+                draft.replace(path)
+            advance(done, len(films))
 
 
 def _film(world: Callable[[int], World], number: int, scene: Scene) -> Iterator[Image]:

@@ -24,9 +24,9 @@ def without_thinking(reply: str) -> str:
     return re.split(r"(?i)</think>", re.sub(r"(?is)<think>.*?(</think>|\Z)", " ", reply))[-1].strip()
 
 
-_MARKUP = re.compile(r"\\(?:text\w*|math\w+)|\\[()\[\]]|[*_`$#]|</\w+>|<(?!answer>)\w{2,}>", re.IGNORECASE)
+_MARKUP = re.compile(r"\\(?:text\w*|math\w+)|\\[()\[\]]|[*_`$]|^#+|</\w+>|<(?!answer>)\w{2,}>", re.IGNORECASE)
 _OPEN, _CLOSE = r"""[\s(\[{<"'“‘（【]{0,20}""", r"""[)\]}>"'”’）】]{0,5}"""  # noqa: RUF001
-_LETTER = rf"{_OPEN}(?:(?:option|choice|letter)\b{_OPEN})?(?P<letter>[a-z])(?!\w|['’.-]\w)"  # noqa: RUF001
+_LETTER = rf"{_OPEN}(?:(?:option|choice|letter|answer)\b{_OPEN})?(?P<letter>[a-z])(?!\w|['’.-]\w)"  # noqa: RUF001
 _ALONE = re.compile(rf"{_LETTER}\s*{_CLOSE}[.:!]?{_CLOSE}", re.IGNORECASE)
 _MARKED = re.compile(
     r"(?:(?<!wrong )(?<!incorrect )\b(?:answer|(?:correct|best|right|final|my) (?:option|choice))"
@@ -99,7 +99,7 @@ def spans(given: Any) -> list[Span]:
         return [spans(own)[0] for own in given]
     if len(given) not in (2, 3):  # A third number is a confidence.
         raise Unparsed("no span")
-    return [(_seconds(given[0]), _seconds(given[1]))]
+    return [(seconds(given[0]), seconds(given[1]))]
 
 
 def _in_words(text: str) -> Span:
@@ -110,10 +110,10 @@ def _in_words(text: str) -> Span:
     start, end = min(clear or found, key=lambda match: match.start()).groups()
     if re.fullmatch(_NUMBER, start) and re.fullmatch(_NUMBER + _MINUTES, end, re.IGNORECASE):
         start += " min"
-    return _seconds(start), _seconds(end)
+    return seconds(start), seconds(end)
 
 
-def _seconds(time: object) -> float:
+def seconds(time: object) -> float:
     if isinstance(time, int | float) and not isinstance(time, bool) and 0 <= time < 1e9:
         return float(time)
     if not isinstance(time, str) or not re.fullmatch(_TIME, time.strip(), re.IGNORECASE):

@@ -22,6 +22,7 @@ from harness_agent.video_llm.metrics import Exam, Figure, Metric
 from harness_agent.video_llm.output import Outcome, Summary, publish, run_folder
 from harness_agent.video_llm.plugins import find_metric, find_task
 from harness_agent.video_llm.progress import Progress, quietly
+from harness_agent.video_llm.replies import seconds
 from harness_agent.video_llm.tasks import Choice
 
 COMMAND = "video-llm score"
@@ -66,14 +67,13 @@ def score(
     kind, items = find_task(task)(every, config), every[:limit]
     true = truths(kind, items, to_ask=bool(model))
     chosen = {name: find_metric(name) for name in metrics or config.metrics or kind.metrics}
+    videos = videos or ((questions or references).parent if model else None)
     folder = VideoFolder(videos, config.video_prefix) if videos else None
     saved = read_predictions(predictions, dict.fromkeys(item.id for item in every), config) if predictions else {}
     notes, problems = list[str](), list[str]()
     with run_folder(run_root, COMMAND):
         about_model = None
-        if model:
-            if not folder:
-                raise InputError("--model needs --videos, the folder that holds the items' videos")
+        if model and folder:
             examinee = Examinee(model, run_root, progress)
             saved = examinee.answer(kind, items, folder)
             about_model = examinee.finish(notes, problems)
@@ -84,7 +84,7 @@ def score(
         notes += gap_notes(answers, "score 0" if kind.scores_gaps else "are left out")
         exam = Exam(scored, config, embedder or Embedder("minilm"), notes)
         figures, unavailable = _measure(exam, chosen, progress)
-        summary = {"command": COMMAND, "task": task, "benchmark": config.name or None, "model": about_model}
+        summary: Summary = {"command": COMMAND, "task": task, "benchmark": config.name or None, "model": about_model}
         summary |= _summarise(exam, answers, figures, seed, isinstance(kind, Choice))
         summary["metrics"] |= dict.fromkeys(unavailable)
         summary["intervals"] |= dict.fromkeys(unavailable)
@@ -139,7 +139,7 @@ def _summarise(exam: Exam, answers: Sequence[Answer], figures: dict[str, Figure]
         return {
             "metrics": dict.fromkeys(figures) | {name: figure.over(chosen) for name, figure in known.items()},
             "intervals": dict.fromkeys(figures)
-            | {n: f.interval(chosen, seed) for n, f in known.items() if with_intervals},
+            | {n: f.interval(seed, chosen) for n, f in known.items() if with_intervals},
             "counts": count(own),
         }
 
@@ -163,7 +163,7 @@ def _summarise(exam: Exam, answers: Sequence[Answer], figures: dict[str, Figure]
 
 def _length_class(item: Item) -> str:
     try:
-        return list(_LENGTHS.values())[max(0, bisect_right(list(_LENGTHS), float(item.seconds)) - 1)]
+        return list(_LENGTHS.values())[max(0, bisect_right(list(_LENGTHS), seconds(item.seconds)) - 1)]
     except ValueError:
         return item.seconds.lower()
 

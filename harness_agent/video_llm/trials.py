@@ -43,12 +43,10 @@ def prepare(design: Design, root: Path, frames: int, size: Size, progress: Progr
         if design.videos:
             raise InputError("--videos needs --references, the items that name them")
         probes.write_probes(folder := root / "probes", design.probes, design.layout.units, design.seed, progress)
-        files, long_videos = [folder / probes.CHOICES, folder / probes.DESCRIPTIONS], folder / probes.LONG_VIDEOS
-        design = replace(
-            design, references=files, videos=folder / probes.VIDEOS, long_videos=design.long_videos or long_videos
-        )
-    if not design.videos:
-        raise InputError("--references needs --videos, the folder that holds the probes and the backgrounds")
+        files = [folder / probes.CHOICES, folder / probes.DESCRIPTIONS]
+        design = replace(design, references=files, videos=folder / probes.VIDEOS)
+        if "long-video" in design.contexts and not design.long_videos:
+            design = replace(design, long_videos=probes.write_long_video(folder, design.seed, progress))
     if "long-video" in design.contexts and not design.long_videos:
         notes.append("Without --long-videos, an item's first background clip serves as its long video.")
     entries: list[Entry] = []
@@ -60,7 +58,7 @@ def prepare(design: Design, root: Path, frames: int, size: Size, progress: Progr
             raise InputError(f"{path} is a second file for the {name} task; give one for each")
         task, items = TASKS[name](every, config), every[: design.limit]
         true = truths(task, items, to_ask=True)
-        hand = Stagehand(design, VideoFolder(design.videos, config.video_prefix), every, frames, size)
+        hand = Stagehand(design, VideoFolder(design.videos or path.parent, config.video_prefix), every, frames, size)
         entries += [
             Entry(name, task, item, true[item.id], _staged(hand, index, item)) for index, item in enumerate(items)
         ]

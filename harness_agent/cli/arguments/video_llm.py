@@ -21,7 +21,7 @@ def _add_shared(command: argparse.ArgumentParser, name: str, frames: str, embedd
     add = command.add_argument
     add("--run-root", type=Path, default=Path("runs", name), metavar="DIR", help="for results; default: %(default)s")
     add("--benchmark", metavar="NAME|FILE", help="a benchmark's config; the built-in ones are recognised without it")
-    add("--videos", type=Path, metavar="DIR", help="the videos that the items name, at any depth")
+    add("--videos", type=Path, metavar="DIR", help="searched at any depth; default: the items' own folder")
     add("--limit", type=_COUNT, metavar="N", help="only the first N items")
     add("--seed", type=options.seed, default=0, metavar="N", help="for every random draw; default: 0")
     add("--device", type=options.device, metavar="NAME", help="auto (the default), cpu, mps, cuda or cuda:N")
@@ -64,7 +64,7 @@ def register(commands: options.Commands) -> None:
     add = bias.add_argument
     add("--accuracies", type=Path, metavar="DIR", help="score the accuracy files 10-00.json to 10-10.json")
     add("--predictions", type=Path, metavar="DIR", help="score the prediction files 10-00.jsonl to 10-10.jsonl")
-    add("--references", type=Path, action="append", default=[], metavar="FILE", help="items; one file for each task")
+    add("--references", "--questions", type=Path, action="append", default=[], metavar="FILE", help="one for each task")
     add("--probes", type=_COUNT, default=24, metavar="N", help="to render if there are no --references; default: 24")
     add("--task", action="append", default=[], choices=("choice", "describe"), help="only this task")
     add("--context", action="append", choices=CONTEXTS, help="repeatable; default: the first five")
