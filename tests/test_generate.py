@@ -151,6 +151,9 @@ def test_only_what_has_changed_is_made_again_and_no_video_is_lost(bench):
     bench.weights.write_bytes(b"2")
     assert bench.generate("a", "c", flags=["--case-id", "C"]) == 0
     assert bench.batches == [["c"]]
+    bench.weights.write_bytes(b"1")
+    assert bench.generate("a", "c") == 0
+    assert (bench.batches, bench.videos) == ([], ["a", "b", "c"])
 
 
 def test_a_video_from_elsewhere_is_kept(bench):

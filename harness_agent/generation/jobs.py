@@ -49,6 +49,12 @@ class Job:
     def metadata(self) -> Path:
         return self.folder / "metadata.json"
 
+    def restore(self) -> None:
+        """Bring back what these same inputs made before, so that one run with a mistyped model costs nothing."""
+        if (shelf := self._shelf(self.inputs)).is_dir() and (record := self._record()) and record.inputs != self.inputs:
+            self._shelve(record)
+            shutil.move(shelf, self.folder)
+
     def is_done(self) -> bool:
         if not self.video.is_file():
             return False
@@ -63,7 +69,7 @@ class Job:
     def begin(self) -> None:
         """What an unfinished try of the same job left stays, for a model that resumes from its own segments."""
         if (record := self._record()) and record.inputs != self.inputs:
-            self.put_away(self.folder)
+            self._shelve(record)
         self.put_away(self.video, self.metadata)
         write_atomically(self.folder / RECORD, to_json(Record(inputs=self.inputs)))
 
@@ -89,6 +95,14 @@ class Job:
         made = {"output_video": self.video.name, "status": "done", "video": {"sha256": sha256, **facts}}
         write_atomically(self.metadata, to_json(known | shown["interaction"] | own | made))
         write_atomically(self.folder / RECORD, to_json(Record(inputs=self.inputs, video=sha256)))
+
+    def _shelf(self, inputs: str) -> Path:
+        return self.attic / f"{self.case.case_id}.{digest(inputs)[:12]}"
+
+    def _shelve(self, record: Record) -> None:
+        self.put_away(shelf := self._shelf(record.inputs))
+        self.attic.mkdir(parents=True, exist_ok=True)
+        shutil.move(self.folder, shelf)
 
     def _decoded(self) -> dict[str, Any]:
         if len(clip := read_video(self.video)) < 2:

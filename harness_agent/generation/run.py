@@ -95,6 +95,7 @@ class _Generation:
         self._put_away_moved(jobs)
         waiting = []
         for job in jobs:
+            job.restore()
             if job.is_done():
                 self._result.skipped.append(job.case.case_id)
             else:
