@@ -119,13 +119,16 @@ class RunPlan(Table):
     judge: JudgeChoice | None = None
 
     def with_judge(self, judge: JudgeChoice | None) -> "RunPlan":
-        return RunPlan(**{name: getattr(self, name) for name in RunPlan.model_fields} | {"judge": judge})
+        # Not a copy, which would keep the cached digest.
+        return RunPlan.model_validate({name: getattr(self, name) for name in RunPlan.model_fields} | {"judge": judge})
 
-    def changed(self, changes: Changes) -> "RunPlan":
-        """As it would be under a library's version that is yet to be made."""
+    def changed(self, changes: Changes, version: int = 0) -> "RunPlan":
+        """As it would be under a library's version, which may be yet to be made."""
         table = _merge(self.model_dump(), _nested(changes.settings))
         if changes.recipes:
-            table["library"] = _merge(table["library"] or {"version": 0, "digest": ""}, {"recipes": changes.recipes})
+            table["library"] = _merge(
+                table["library"] or {"version": version, "digest": ""}, {"recipes": changes.recipes}
+            )
         return validate(RunPlan, table, f"plan {self.name}")
 
     @property

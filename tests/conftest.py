@@ -7,6 +7,7 @@ from hypothesis import settings
 from harness_agent.audit.trial import Examiner
 from harness_agent.evaluator import Evaluator
 from harness_agent.run_plan import load_run_plan
+from small_worlds import in_process, installed  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

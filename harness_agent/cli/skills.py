@@ -18,17 +18,17 @@ if TYPE_CHECKING:
 
 def show(args: Namespace) -> int:
     plan, library = load_run_plan(args.plan), args.library and Library(args.library)
-    if library and not (latest := library.latest()):
+    versions = [library.version(number) for number in library.numbers()] if library else []
+    if library and not versions:
         raise InputError(f"{args.library} holds no version of a skill library")
-    if library and not plan.library:
-        plan = load_run_plan(str(library.plan_path(latest.version)))
+    if versions and not plan.library:
+        plan = plan.changed(versions[-1].changes, versions[-1].version)
     listed = list_skills(plan)
     rows = [_row(each, plan) for each in listed]
     display.table({title: [row[n] for row in rows] for n, title in enumerate(("Skill", "From", "State", "Checks"))})
-    for number in library.numbers() if library else ():
-        version = library.version(number)
+    for version in versions:
         made = (Changes.model_validate(each["changes"]) for each in version.evidence)
-        display.say(f"Version {number} ({version.digest}): {'; '.join(_changes(each, {}) for each in made)}")
+        display.say(f"Version {version.version} ({version.digest}): {'; '.join(_changes(each, {}) for each in made)}")
     problems = [f"{each.skill_id} ({each.origin}) is left out: {each.problem}" for each in listed if each.problem]
     return display.outcome(problems)
 
