@@ -15,6 +15,7 @@ from harness_agent.user_tables import read_table
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
 Columns = Mapping[str, Sequence[str]]
 """For each field, the headings that may hold it, best first."""
+_TOP = 2**16
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _LISTS = ("annotations", "data", "items", "predictions", "questions", "results")
 """Keys under which one object may hold the rows."""
@@ -43,6 +44,9 @@ def read_records(path: Path, ids: Sequence[str], values: Sequence[str]) -> list[
     elif path.suffix.lower() not in (".csv", ".tsv") and _is_json(path):
         records = list(_Json(path).records(ids, values[0]))
     else:
+        # Names that the file never uses would only lengthen the message about a missing header.
+        top = heading(read_text(path)[:_TOP])
+        ids, values = ([name for name in names if heading(name) in top] or names[:1] for names in (ids, values))
         rows = read_table(path, dict.fromkeys((*ids, *values), ()), *product(ids, values))
         records = [_record(path, f"line {row.line}", row.cells) for row in rows]
     if not records:

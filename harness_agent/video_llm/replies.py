@@ -64,7 +64,7 @@ def option_letter(reply: str, options: Sequence[str]) -> str:
 
 def options_reading(text: str, options: Sequence[str]) -> list[str]:
     """The letters of the options with just this text, whatever the case, spacing or final full stop."""
-    wanted, *own = (" ".join(words.casefold().split()).rstrip(".") for words in (text, *options))
+    wanted, *own = (" ".join(_folded(words).split()).rstrip(".") for words in (text, *options))
     return [letter for letter, option in zip(ascii_uppercase, own, strict=False) if option and option == wanted]
 
 
@@ -125,11 +125,15 @@ def seconds(time: object) -> float:
 
 def normalised(answer: str) -> str:
     """Without case, punctuation, articles or extra spaces, and with number words as digits."""
-    text = re.sub(r"(?<=\d),(?=\d{3}\b)|['’]", "", unicodedata.normalize("NFKC", answer).casefold())  # noqa: RUF001
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)|['’]", "", _folded(answer))  # noqa: RUF001
     words = re.findall(r"(?<!\w)-?\d*\.\d+|(?<!\w)-\d+|[^\W_]+", text)
     pattern, digits = _number_words()
     kept = [word for word in words if word not in ("a", "an", "the")] or words
     return pattern.sub(lambda match: digits[match[0]], " ".join(kept)) or text.strip()
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 @cache

@@ -1,9 +1,11 @@
 """`video-llm score`: a model's answers to a benchmark, as figures with intervals and an analysis of its errors."""
 
 import math
+import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -162,10 +164,13 @@ def _summarise(exam: Exam, answers: Sequence[Answer], figures: dict[str, Figure]
 
 
 def _length_class(item: Item) -> str:
-    try:
-        return list(_LENGTHS.values())[max(0, bisect_right(list(_LENGTHS), seconds(item.seconds)) - 1)]
-    except ValueError:
-        return item.seconds.lower()
+    """From seconds or a clock time. A word such as "short" is its own class, and anything else is unknown."""
+    text = re.sub(r",(?=\d\d?$)", ".", item.seconds.lower())
+    for read in (float, seconds):
+        with suppress(ValueError):
+            length = read(text)
+            return list(_LENGTHS.values())[bisect_right(list(_LENGTHS), length) - 1] if 0 <= length < math.inf else ""
+    return text if text.isalpha() else ""
 
 
 def _confusions(answers: Sequence[Answer]) -> dict[str, dict[str, int]]:
