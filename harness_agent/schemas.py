@@ -10,7 +10,7 @@ from harness_agent.case import Case, Section
 from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.manifest import Document
-from harness_agent.run_plan import RunPlan
+from harness_agent.run_plan import Pin, RunPlan
 
 SchemaName = Literal["manifest", "plan", "case-plan", "tree"]
 
@@ -68,7 +68,7 @@ def _case_plan() -> dict[str, Any]:
 
 def _run_plan() -> dict[str, Any]:
     """A plan's file holds only what differs from the plan that it extends, and never a judge."""
-    schema = _of(RunPlan)
+    schema = _of(create_model("RunPlan", __base__=RunPlan, library=(Pin | None, None)))
     del schema["properties"]["judge"], schema["$defs"]["JudgeChoice"]
     schema["properties"]["extends"] = {"type": "string", "default": "default", "description": "A plan's name or path"}
     for table in (schema, *schema["$defs"].values()):
