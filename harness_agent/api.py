@@ -3,18 +3,27 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness_agent import comparison, filtering, settings
+from harness_agent.cases.recipe import Recipe
+from harness_agent.cli.arguments.options import positive
 from harness_agent.comparison import Comparison
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.faults import Failure, failures
 from harness_agent.filter_rules import Rules
 from harness_agent.filtering import Filtered
+from harness_agent.manifest import load_manifest
 from harness_agent.runs import Run, is_run
 from harness_agent.schemas import json_schema
 from harness_agent.scorer import Scorer
 from harness_agent.settings import Options, PathName
+
+if TYPE_CHECKING:
+    from harness_agent.cases.build import Built
+    from harness_agent.cases.check import Checked
+    from harness_agent.generation.run import Generated
 
 __all__ = [
     "Comparison",
@@ -24,13 +33,17 @@ __all__ = [
     "HarnessError",
     "InputError",
     "Options",
+    "Recipe",
     "Rules",
     "Run",
     "Scorer",
+    "build_cases",
+    "check_cases",
     "compare",
     "evaluate",
     "failures",
     "filter_videos",
+    "generate",
     "json_schema",
 ]
 
@@ -86,6 +99,53 @@ def filter_videos(
     if results:
         raise InputError(f"{Path(source)} is not a run, and --results only says where a run's videos are")
     return filtering.filter_folder(Path(source), rules, _path(output_root), options, fps, progress)
+
+
+def build_cases(
+    output_root: PathName,
+    recipe: Recipe | None = None,
+    *,
+    options: Options = _DEFAULT_OPTIONS,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> "Built":
+    """`harnesseval cases build`. The result has the `manifest`'s path, the `coverage` and any `problems`."""
+    from harness_agent.cases import build
+
+    return build.build_cases(Path(output_root), recipe or Recipe(), options, progress)
+
+
+def check_cases(
+    manifest: PathName,
+    *,
+    assets_root: PathName | None = None,
+    options: Options = _DEFAULT_OPTIONS,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> "Checked":
+    """`harnesseval cases check`. The result lists the `flaws`, and what stayed `unchecked`."""
+    from harness_agent.cases import check
+
+    loaded = load_manifest(Path(manifest), _path(assets_root))
+    return check.check_cases(loaded, loaded.cases, options, progress)
+
+
+def generate(
+    adapter: PathName,
+    model: PathName,
+    model_id: str,
+    manifest: PathName,
+    output_root: PathName,
+    *,
+    case_ids: Sequence[str] = (),
+    limit: int | None = None,
+    assets_root: PathName | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> "Generated":
+    """`harnesseval generate`. The result names the cases `made` and `skipped`, and says why each `failed`."""
+    from harness_agent.generation.run import generate_videos
+
+    loaded = load_manifest(Path(manifest), _path(assets_root))
+    cases = loaded.select(_names(case_ids), settings.checked("limit", limit, positive(int)))
+    return generate_videos(Path(adapter), str(model), model_id, loaded, cases, Path(output_root), progress)
 
 
 def _path(name: PathName | None) -> Path | None:

@@ -11,6 +11,7 @@ import PIL.Image
 import psutil
 import pytest
 
+from harness_agent import api
 from harness_agent.cli import main
 from harness_agent.manifest import load_manifest
 from harness_agent.rollouts import find_rollouts
@@ -92,6 +93,17 @@ def test_built_cases_go_through_the_example_adapter_to_verified_scores(tmp_path,
     scores = json.loads(Path("run/summary.json").read_text())["leaderboard"][0]["family_scores"]
     assert scores["exploratory_transition"] > 0.6  # It follows keys,
     assert scores["intentional_transition"] < 0.1  # and ignores words.
+
+
+def test_the_same_steps_from_python(bench):
+    built = api.build_cases(bench.folder / "built", api.Recipe(count=2, scenes="game", families=["return"]))
+    assert built.coverage == {("game", "return_revisit_consistency"): 2}
+    assert not api.check_cases(built.manifest).flaws
+    done = api.generate(bench.folder / "model/adapter.json", "org/name", "m", built.manifest, bench.out, limit=1)
+    assert (done.made, done.failed) == (bench.videos, {})
+    assert bench.calls[0]["request"]["model"] == "org/name"
+    with pytest.raises(api.InputError, match="no true rollout"):
+        api.Recipe(images="photos", rollouts=True)
 
 
 def test_the_model_is_told_the_action_and_nothing_that_could_hold_an_answer(bench, monkeypatch):

@@ -17,36 +17,20 @@ from harness_agent.cases.drafts import Draft
 from harness_agent.cases.folder import MANIFEST, OURS, staged, write_case, write_manifest
 from harness_agent.cases.layout import Layout
 from harness_agent.cases.looking import Looker
+from harness_agent.cases.recipe import Recipe
 from harness_agent.cases.rendered import Shot, shoot
 from harness_agent.cli.arguments import options as rules
 from harness_agent.errors import InputError
 from harness_agent.files import digest_files
 from harness_agent.run_plan import JudgeChoice
-from harness_agent.settings import Options, PathName, checked
+from harness_agent.settings import Options, checked
 from harness_agent.simulator.specimen import Specimen
 from harness_agent.taxonomy import LEADERBOARD_COLUMNS, Family, snake_case
 from harness_agent.video import write_video
 
-MAX_COUNT = 100_000
 TRUE_ROLLOUTS = Path("rollouts", "simulator")
 _DRAWS = 50
 Progress = Callable[[int, int], None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """Each means what the flag of that name means."""
-
-    count: int | None = None
-    seed: int = 0
-    families: Sequence[str] = ()
-    scenes: Sequence[str] = ()
-    taxonomy: PathName | None = None
-    rollouts: bool = False
-    images: PathName | None = None
-    image_model: str | None = None
-    image_url: str | None = None
-    image_size: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +43,6 @@ class Built:
 
 
 def build_cases(root: Path, recipe: Recipe, options: Options, progress: Progress) -> Built:
-    _check(recipe)
     catalogue = load_catalogue(Path(recipe.taxonomy) if recipe.taxonomy else None)
     families = [Family(name) for name in _chosen("family", recipe.families, list(LEADERBOARD_COLUMNS))]
     scenes = _chosen("scene", recipe.scenes, list(catalogue.scenes))
@@ -120,20 +103,6 @@ def _shots(catalogue: Catalogue, slots: Sequence[tuple[str, Family]], seed: int)
                 break
         else:
             raise InputError(f"scenes.{scene}: {_DRAWS} tries gave no new view with two things in it; add props")
-
-
-def _check(recipe: Recipe) -> None:
-    checked("seed", recipe.seed, rules.seed)
-    if (checked("count", recipe.count, rules.positive(int)) or 0) > MAX_COUNT:
-        raise InputError(f"--count is at most {MAX_COUNT:,}")
-    if recipe.images and recipe.image_model:
-        raise InputError("give --images or --image-model, not both")
-    if recipe.rollouts and (recipe.images or recipe.image_model):
-        raise InputError("--rollouts goes only with rendered cases: a photograph has no true rollout")
-    if (recipe.image_url or recipe.image_size) and not recipe.image_model:
-        raise InputError("--image-url and --image-size need --image-model, with the model's name")
-    if recipe.image_model and not recipe.count:
-        raise InputError("--image-model needs --count, since each image may be paid for")
 
 
 def _chosen(kind: str, typed: Sequence[str], known: Sequence[str]) -> list[str]:

@@ -102,7 +102,7 @@ def _change(layout: Layout, start: Camera, draft: Draft) -> Shot:
     stage = layout.stage(camera, _wedge(camera, distance, 0.45))
     stage = replace(stage, things=[*stage.things, *fixed])
     backdrop, box = stage.view(camera), np.reshape(target.mesh.moved(foot, camera.yaw).box_in(camera), (2, 2))
-    covered = np.dstack(np.meshgrid(*np.linspace(*box * camera.size, 8).T))
+    covered = np.dstack(np.meshgrid(*np.linspace(box[0], box[1], 8).T)) * camera.size
     target = layout.thing(kinds[0], pick(rng, _standing_out(layout, backdrop, covered)))
     actor = layout.thing(scene.actor).mesh.moved((0, target.mesh.bounds[0][1], 0)) if scene.actor else None
     began, seconds = rng.uniform(0.3, 0.7), rng.uniform(1.3, 1.9)

@@ -3,13 +3,14 @@
 from argparse import Namespace
 from dataclasses import fields
 
+from harness_agent.cases.recipe import Recipe
 from harness_agent.cli import display, given
 from harness_agent.manifest import load_manifest
 from harness_agent.taxonomy import LEADERBOARD_COLUMNS
 
 
 def build(args: Namespace) -> int:
-    from harness_agent.cases.build import TRUE_ROLLOUTS, Recipe, build_cases
+    from harness_agent.cases.build import TRUE_ROLLOUTS, build_cases
 
     recipe = Recipe(**{field.name: getattr(args, field.name) for field in fields(Recipe)})
     with display.progress("Building") as advance:
