@@ -9,11 +9,11 @@ from benchmarks.measure import Row, floor, harnesseval
 from harness_agent.errors import ToolError
 from harness_agent.results import run_results
 from harness_agent.run_plan import load_run_plan
+from harness_agent.running.workers import cores
 from harness_agent.store import RunFolder
 from harness_agent.tools.detectors import import_ultralytics, load_detector
 from harness_agent.tools.flow_models import load_flow
 from harness_agent.tools.models import Models
-from harness_agent.workers import cores
 
 _COPIES = 4
 """Of the videos, so that start-up is as small a share as in a real leaderboard."""

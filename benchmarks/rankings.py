@@ -11,8 +11,8 @@ from itertools import cycle, islice
 import numpy as np
 
 from harness_agent.bootstrap import Means
-from harness_agent.comparison import compare_results, judge
-from harness_agent.leaderboard import summarise
+from harness_agent.rankings.comparison import compare_results, judge
+from harness_agent.rankings.leaderboard import summarise
 from harness_agent.results import Fault, Result
 from harness_agent.store import Entry, Roster
 from harness_agent.taxonomy import Family

@@ -12,11 +12,11 @@ from harness_agent.errors import describe
 from harness_agent.judge.client import Judge
 from harness_agent.registry import list_skills
 from harness_agent.run_plan import RunPlan
+from harness_agent.running.workers import cores
 from harness_agent.tools.detectors import load_detector
 from harness_agent.tools.features import Dino
 from harness_agent.tools.flow_models import load_flow
 from harness_agent.tools.models import Models
-from harness_agent.workers import cores
 
 _PICTURE = np.random.default_rng(0).integers(0, 256, (184, 320, 3), np.uint8)
 _TRIALS: dict[str, tuple[Callable[[Models], Any], object]] = {

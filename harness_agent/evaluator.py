@@ -22,8 +22,8 @@ from harness_agent.registry import load_skills
 from harness_agent.rollouts import Rollout
 from harness_agent.run_plan import RunPlan
 from harness_agent.scoring import score_root
-from harness_agent.setting import Setting, tally
 from harness_agent.store import Place, Scored
+from harness_agent.tally import Setting, tally
 from harness_agent.tools.models import Models
 from harness_agent.tools.workbench import Workbench
 from harness_agent.video import read_frames, read_image, read_video

@@ -18,8 +18,8 @@ from harness_agent.evidence import QuestionNode, Root
 from harness_agent.judge.planner import read_with_judge
 from harness_agent.judge.subagent import answer_together
 from harness_agent.planning import Brief, CasePlan, JudgesReading
-from harness_agent.setting import Setting, tally
 from harness_agent.skill import Question
+from harness_agent.tally import Setting, tally
 from harness_agent.tools.workbench import Workbench
 from harness_agent.verify import needs_closer_look, prune
 

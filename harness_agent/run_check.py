@@ -9,7 +9,7 @@ from harness_agent.case import Case
 from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.files import digest, read_text, to_json
-from harness_agent.leaderboard import summarise
+from harness_agent.rankings.leaderboard import summarise
 from harness_agent.results import Gap, Result, result_of, stored_results
 from harness_agent.score_file import score_file
 from harness_agent.scoring import Formula, score_root

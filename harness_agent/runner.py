@@ -17,20 +17,20 @@ from harness_agent.evaluator import Evaluator, initial_image_of
 from harness_agent.evidence import EvidenceTree, Hashes
 from harness_agent.exam import Exam
 from harness_agent.files import to_json, write_atomically
-from harness_agent.hearing import estimate_usage, hear
 from harness_agent.judge.client import Judge
 from harness_agent.judge.ledger import Usage
-from harness_agent.leaderboard import Summary
 from harness_agent.manifest import Manifest
 from harness_agent.planning import read_case_plans, save_case_plans
-from harness_agent.publishing import publish, roster_of
+from harness_agent.rankings.leaderboard import Summary
 from harness_agent.results import Gap, Result, result_of, run_results
 from harness_agent.rollouts import Found, Rollout, some
 from harness_agent.run_check import check_tree
 from harness_agent.run_plan import RunPlan
-from harness_agent.shards import Shard
+from harness_agent.running.hearing import estimate_usage, hear
+from harness_agent.running.publishing import publish, roster_of
+from harness_agent.running.shards import Shard
+from harness_agent.running.workers import Failure, Resources, run_jobs
 from harness_agent.store import Entry, Roster, RunFolder, Scored
-from harness_agent.workers import Failure, Resources, run_jobs
 
 _PLANNING_REQUESTS = 8
 logger = logging.getLogger(__name__)

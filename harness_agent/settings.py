@@ -9,15 +9,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from harness_agent import values
 from harness_agent.case import Case
-from harness_agent.cli.arguments import options
 from harness_agent.errors import InputError
 from harness_agent.manifest import Manifest, load_manifest
 from harness_agent.rollouts import Found, find_rollouts
 from harness_agent.run_plan import JudgeChoice, RunPlan, load_run_plan
 
 if TYPE_CHECKING:
-    from harness_agent.workers import Resources
+    from harness_agent.running.workers import Resources
 
 PathName = str | PathLike[str]
 Setting = TypeVar("Setting")
@@ -49,26 +49,26 @@ class Options:
             return run_plan
         choice = JudgeChoice(
             model=model,
-            url=None if model.startswith("hf:") else self._setting("judge_url", options.url),
+            url=None if model.startswith("hf:") else self._setting("judge_url", values.url),
             folder=root.absolute() / "judge",
             timeout=self.judge_timeout,
-            max_calls=checked("max_calls", self.max_calls, options.positive(int)),
-            max_tokens=checked("max_tokens", self.max_tokens, options.positive(int)),
+            max_calls=checked("max_calls", self.max_calls, values.positive(int)),
+            max_tokens=checked("max_tokens", self.max_tokens, values.positive(int)),
         )
         return run_plan.with_judge(choice)
 
     def chosen_device(self) -> str:
-        return self._setting("device", options.device) or "auto"
+        return self._setting("device", values.device) or "auto"
 
     def resources(self) -> "Resources":
-        from harness_agent.workers import Resources
+        from harness_agent.running.workers import Resources
 
         if self.ray and self.gpus:
             raise InputError("--gpus can't go with --ray, which uses the cluster's GPUs; --device cpu uses none")
         gpus = [f"cuda:{str(gpu).removeprefix('cuda:')}" for gpu in self.gpus or ()]
-        devices = [checked("gpus", gpu, options.device) or "" for gpu in gpus] or [self.chosen_device()]
-        checked("timeout", self.timeout, options.positive(float))
-        return Resources(devices, self._setting("workers", options.positive(int)), self.timeout, self.ray)
+        devices = [checked("gpus", gpu, values.device) or "" for gpu in gpus] or [self.chosen_device()]
+        checked("timeout", self.timeout, values.positive(float))
+        return Resources(devices, self._setting("workers", values.positive(int)), self.timeout, self.ray)
 
     def _setting(self, name: str, parse: Callable[[str], Setting]) -> Setting | None:
         if (given := getattr(self, name)) is not None:
@@ -94,8 +94,8 @@ def inputs(
     fps: float | None,
 ) -> tuple[Manifest, list[Case], Found]:
     manifest = load_manifest(manifest_path, assets_root)
-    cases = manifest.select(case_ids, checked("limit", limit, options.positive(int)))
-    found = find_rollouts(results, manifest.cases, model_ids, checked("fps", fps, options.positive(float)))
+    cases = manifest.select(case_ids, checked("limit", limit, values.positive(int)))
+    found = find_rollouts(results, manifest.cases, model_ids, checked("fps", fps, values.positive(float)))
     if found.unmatched:
         logger.warning("%d videos carry the name of no case, such as %s", len(found.unmatched), found.unmatched[0])
     return manifest, cases, found

@@ -7,7 +7,7 @@ from collections import Counter
 
 from harness_agent.bootstrap import Interval
 from harness_agent.files import to_json
-from harness_agent.leaderboard import Standing, Summary
+from harness_agent.rankings.leaderboard import Standing, Summary
 from harness_agent.taxonomy import LEADERBOARD_COLUMNS, Family
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from harness_agent.comparison import compare_results, judge
+from harness_agent.rankings.comparison import compare_results, judge
 from harness_agent.results import Fault
 from made_results import drift_cases, result, results_of
 

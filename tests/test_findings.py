@@ -18,10 +18,10 @@ import PIL.Image
 import pytest
 
 from harness_agent import api
+from harness_agent.api.tensors import rgb_frames
 from harness_agent.cli import main
 from harness_agent.run_plan import BUILT_IN
 from harness_agent.simulator import faults
-from harness_agent.tensors import rgb_frames
 from helpers import encode, route_case, short_walk, write_manifest
 
 ROOT = Path(__file__).parents[1]

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_agent.case import Counterfactual
-from harness_agent.counterfactual import group_orders
-from harness_agent.leaderboard import summarise
+from harness_agent.rankings.counterfactual import group_orders
+from harness_agent.rankings.leaderboard import summarise
 from harness_agent.results import Fault
 from harness_agent.store import Entry
 from harness_agent.tables import summary_files

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from harness_agent.agreement import agreement, disagreements, rated_pairs
-from harness_agent.blinding import blind_copies
 from harness_agent.cli import main
 from harness_agent.evidence import VideoFacts
-from harness_agent.pairs import export_pairs, read_keys
-from harness_agent.ratings import read_ratings
+from harness_agent.rating.agreement import agreement, disagreements, rated_pairs
+from harness_agent.rating.blinding import blind_copies
+from harness_agent.rating.pairs import export_pairs, read_keys
+from harness_agent.rating.ratings import read_ratings
 from harness_agent.video import read_video
 from helpers import encode, route_case, short_walk, write_manifest
 

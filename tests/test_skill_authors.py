@@ -18,11 +18,11 @@ from harness_agent.audit.specimens import Source
 from harness_agent.cli import main
 from harness_agent.errors import InputError
 from harness_agent.run_plan import load_run_plan
+from harness_agent.running.workers import Resources
 from harness_agent.runs import Run
 from harness_agent.scaffold import new_skill
 from harness_agent.simulator.faults import from_onset
 from harness_agent.skill import Finding, Params, Question, Sighting, Skill
-from harness_agent.workers import Resources
 from small_worlds import sliding
 
 GUIDE = Path(__file__).parents[1] / "docs" / "skill_development.md"

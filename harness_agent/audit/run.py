@@ -14,7 +14,7 @@ from harness_agent.evidence import Record
 from harness_agent.files import to_json, write_atomically
 from harness_agent.registry import load_skills, skill_class
 from harness_agent.run_plan import RunPlan
-from harness_agent.workers import Failure, Resources, run_jobs
+from harness_agent.running.workers import Failure, Resources, run_jobs
 
 TARGETS = [target for module in (ignoring, camera, laws, changes, picture, planted) for target in module.TARGETS]
 

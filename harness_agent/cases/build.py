@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from harness_agent import values as rules
 from harness_agent.arrays import Image
 from harness_agent.cases import photos
 from harness_agent.cases.album import Album
@@ -19,7 +20,6 @@ from harness_agent.cases.layout import Layout
 from harness_agent.cases.looking import Looker
 from harness_agent.cases.recipe import Recipe
 from harness_agent.cases.rendered import Shot, shoot
-from harness_agent.cli.arguments import options as rules
 from harness_agent.errors import InputError
 from harness_agent.files import digest_files
 from harness_agent.run_plan import JudgeChoice

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness_agent.cli.arguments import options as rules
+from harness_agent import values as rules
 from harness_agent.errors import InputError
 from harness_agent.settings import PathName, checked
 

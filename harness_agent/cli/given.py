@@ -13,7 +13,7 @@ from harness_agent.run_plan import RunPlan
 from harness_agent.settings import Options
 
 if TYPE_CHECKING:
-    from harness_agent.workers import Resources
+    from harness_agent.running.workers import Resources
 
 
 def options(args: Namespace) -> Options:

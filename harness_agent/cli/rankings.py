@@ -3,10 +3,11 @@
 import logging
 from argparse import Namespace
 
-from harness_agent import agreement, comparison, pairs, ratings
 from harness_agent.cli import display
-from harness_agent.comparison import CaseChange, ModelComparison
 from harness_agent.files import to_json, write_atomically
+from harness_agent.rankings import comparison
+from harness_agent.rankings.comparison import CaseChange, ModelComparison
+from harness_agent.rating import agreement, pairs, ratings
 from harness_agent.tables import figure, span
 
 _SHOWN = 5

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def evaluate(args: Namespace) -> int:
     inputs, run_plan = given.inputs(args), given.judged_plan(args, args.run_root)
     from harness_agent import runner
-    from harness_agent.shards import Shard
+    from harness_agent.running.shards import Shard
 
     work = runner.Work(*inputs, args.run_root, args.plan_root, args.shard and Shard(*args.shard))
     if not args.dry_run:
@@ -29,7 +29,7 @@ def evaluate(args: Namespace) -> int:
 
 
 def merge(args: Namespace) -> int:
-    from harness_agent import shards
+    from harness_agent.running import shards
 
     standings.leaderboard(summary := shards.merge(args.runs, args.run_root))
     display.say(f"Results are in {args.run_root}")
@@ -38,9 +38,9 @@ def merge(args: Namespace) -> int:
 
 
 def plan(args: Namespace) -> int:
-    from harness_agent.hearing import hear
     from harness_agent.planning import save_case_plans
     from harness_agent.runner import set_exams
+    from harness_agent.running.hearing import hear
 
     manifest = load_manifest(args.manifest, args.assets_root)
     cases = manifest.select(args.case_id, args.limit)

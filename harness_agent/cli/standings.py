@@ -2,7 +2,7 @@
 
 from harness_agent import tables
 from harness_agent.cli import display
-from harness_agent.leaderboard import Summary
+from harness_agent.rankings.leaderboard import Summary
 
 
 def leaderboard(summary: Summary) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness_agent.agreement import FINAL, rated_pairs
 from harness_agent.audit.run import AuditReport
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.files import read_model, validate
@@ -20,13 +19,14 @@ from harness_agent.improve.workshop import Workshop
 from harness_agent.judge.client import Judge
 from harness_agent.library import Changes, Library
 from harness_agent.manifest import Manifest
-from harness_agent.ratings import read_ratings
+from harness_agent.rating.agreement import FINAL, rated_pairs
+from harness_agent.rating.ratings import read_ratings
 from harness_agent.registry import load_skills, skill_class
 from harness_agent.rollouts import Found
 from harness_agent.run_plan import JudgeChoice, RunPlan
+from harness_agent.running.workers import Resources
 from harness_agent.runs import Run
 from harness_agent.tools.models import Models
-from harness_agent.workers import Resources
 
 
 @dataclass(frozen=True)

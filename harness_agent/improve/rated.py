@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness_agent.agreement import FINAL, RatedPair, disagreements
 from harness_agent.audit.trial import Examiner
 from harness_agent.bootstrap import MIN_ITEMS
 from harness_agent.case import Case
@@ -18,6 +17,7 @@ from harness_agent.improve.measurements import Profile, profile
 from harness_agent.improve.rehearsal import KeptBench, sit, under
 from harness_agent.improve.workshop import Workshop
 from harness_agent.manifest import Manifest
+from harness_agent.rating.agreement import FINAL, RatedPair, disagreements
 from harness_agent.registry import load_skills
 from harness_agent.rollouts import Found, Rollout
 from harness_agent.run_plan import RunPlan

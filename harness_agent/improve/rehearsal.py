@@ -12,9 +12,9 @@ from harness_agent.evidence import Role, Root
 from harness_agent.exam import Exam
 from harness_agent.registry import load_skills
 from harness_agent.run_plan import RunPlan
-from harness_agent.setting import Setting
 from harness_agent.simulator.faults import Fault
 from harness_agent.simulator.specimen import Planted, Specimen
+from harness_agent.tally import Setting
 from harness_agent.tools.models import Models
 from harness_agent.tools.workbench import Workbench
 

@@ -15,7 +15,7 @@ from harness_agent.improve.drills import Drill, Lesson, World
 from harness_agent.improve.marks import Attempt, Marks
 from harness_agent.improve.measurements import Profile
 from harness_agent.run_plan import RunPlan
-from harness_agent.workers import Done, Failure, Job, Resources, run_jobs
+from harness_agent.running.workers import Done, Failure, Job, Resources, run_jobs
 
 _SEEDS_A_ROUND = 10**6
 """The first round starts here too, far above the audit's seeds."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from harness_agent.evidence import FAULT_BELOW
 from harness_agent.failure_modes import mode_of
 from harness_agent.files import write_atomically
-from harness_agent.leaderboard import Summary
+from harness_agent.rankings.leaderboard import Summary
 from harness_agent.report.page import page, static
 from harness_agent.report.rollout_data import write_rollouts
 from harness_agent.results import ModelResults

@@ -22,8 +22,12 @@ def hub_folder(choice: ModelChoice, download: bool = True) -> tuple[Path, str]:
     try:
         for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
             # The cached copy comes first, so that a run needs no network and its weights don't change under it.
-            if not isinstance(path := try_to_load_from_cache(choice.model, name), str):
-                path = hf_hub_download(choice.model, name, local_files_only=not download)
+            cached = try_to_load_from_cache(choice.model, name)
+            path = (
+                cached
+                if isinstance(cached, str)
+                else hf_hub_download(choice.model, name, local_files_only=not download)
+            )
     except Exception as error:
         failure = f", and huggingface.co doesn't give it ({type(error).__name__})" * download
         raise ToolError(

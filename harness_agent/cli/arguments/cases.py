@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.cli.arguments import options
 
 
@@ -10,8 +11,8 @@ def register(commands: options.Commands) -> None:
     build = cases.add("build", "cases:build", "Write a balanced manifest, with an initial image for each case.")
     add = build.add_argument
     add("--output-root", type=Path, required=True, metavar="DIR", help="where manifest.json and the images are written")
-    add("--count", type=options.positive(int), metavar="N", help="default: one a scene and family, or one a photograph")
-    add("--seed", type=options.seed, default=0, metavar="S", help="the same seed gives the same cases; default: 0")
+    add("--count", type=values.positive(int), metavar="N", help="default: one a scene and family, or one a photograph")
+    add("--seed", type=values.seed, default=0, metavar="S", help="the same seed gives the same cases; default: 0")
     add("--family", dest="families", action="append", default=[], metavar="NAME", help="only this family; repeatable")
     add("--scene", dest="scenes", action="append", default=[], metavar="NAME", help="only this scene; repeatable")
     add("--taxonomy", type=Path, metavar="FILE", help="your own copy of scenes.toml")
@@ -19,14 +20,14 @@ def register(commands: options.Commands) -> None:
     add = build.add_argument_group("photographs", "Without these, the simulator renders the images.").add_argument
     add("--images", type=Path, metavar="DIR", help="build on the photographs in this folder")
     add("--image-model", metavar="MODEL", help="ask this image model for each; its key is HARNESSEVAL_IMAGE_KEY")
-    add("--image-url", type=options.url, metavar="URL", help="an OpenAI-compatible endpoint; default: OpenAI's")
+    add("--image-url", type=values.url, metavar="URL", help="an OpenAI-compatible endpoint; default: OpenAI's")
     add("--image-size", metavar="WxH", help="default: the endpoint's")
 
     check = cases.add("check", "cases:check", "Find the cases that can't be judged, and say why. eval still runs them.")
     options.add_cases(check, required=True)
     for command in (build, check):
         options.add_plan(command)
-        command.add_argument("--device", type=options.device, metavar="NAME", help="for the detector; default: auto")
+        command.add_argument("--device", type=values.device, metavar="NAME", help="for the detector; default: auto")
         options.add_judge(command)
 
     generate = commands.add("generate", "cases:generate", "Run a world model on each case, through its adapter.")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.cli.arguments import options
 
 
@@ -36,7 +37,7 @@ def register(commands: options.Commands) -> None:
         help="don't hold this failure mode against a video; repeatable",
     )
     add("--results", type=Path, metavar="DIR", help="where a run's videos are, if they have moved")
-    add("--fps", type=options.positive(float), metavar="N", help="rate of folders of frames; default: 24")
+    add("--fps", type=values.positive(float), metavar="N", help="rate of folders of frames; default: 24")
     options.add_resources(sift)
     options.add_judge(sift)
 

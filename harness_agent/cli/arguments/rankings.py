@@ -4,6 +4,7 @@ import argparse
 from contextlib import suppress
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.cli.arguments import options
 
 
@@ -40,9 +41,9 @@ def register(commands: options.Commands) -> None:
     ).add_argument
     add("--run-root", type=Path, required=True, metavar="DIR", help="the run; the key to the pairs is kept in it")
     add("--output-root", type=Path, required=True, metavar="DIR", help="a new folder, to send to the raters")
-    add("--pairs", type=options.positive(int), default=100, metavar="N", help="at most this many; default: 100")
+    add("--pairs", type=values.positive(int), default=100, metavar="N", help="at most this many; default: 100")
     add("--model-id", action="append", default=[], metavar="ID", help="only this model; repeatable")
-    add("--seed", type=options.seed, default=0, metavar="N", help="picks the pairs; default: 0")
+    add("--seed", type=values.seed, default=0, metavar="N", help="picks the pairs; default: 0")
 
     purpose = "Read ratings back, and show how often each skill and the final score agree with them."
     add = agree.add("report", "rankings:report_agreement", purpose).add_argument

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.cli.arguments import options
 
 
@@ -14,7 +15,7 @@ def register(commands: options.Commands) -> None:
     options.add_resources(evaluate)
     options.add_judge(evaluate)
     evaluate.add_argument("--dry-run", action="store_true", help="estimate the judge's calls and tokens, and stop")
-    evaluate.add_argument("--shard", type=options.shard, metavar="I/N", help="score one part in N, for job arrays")
+    evaluate.add_argument("--shard", type=values.shard, metavar="I/N", help="score one part in N, for job arrays")
 
     merge = commands.add("merge", "scoring:merge", "Gather shards or other runs of one plan into one leaderboard.")
     merge.add_argument("runs", type=Path, nargs="*", metavar="RUN", help="run folders, which are left as they are")
@@ -48,9 +49,7 @@ def register(commands: options.Commands) -> None:
     )
     audit.add_argument("--run-root", type=Path, metavar="DIR", help="where audit.json and a log are written")
     audit.add_argument("--skill", metavar="ID", help="audit this skill only")
-    audit.add_argument(
-        "--seed", type=options.seed, default=0, metavar="N", help="picks the rendered worlds; default: 0"
-    )
+    audit.add_argument("--seed", type=values.seed, default=0, metavar="N", help="picks the rendered worlds; default: 0")
     options.add_rollouts(audit, required=False)
     options.add_cases(audit, required=False)
     options.add_resources(audit)

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.cli.arguments import options
 
 
@@ -37,9 +38,9 @@ def register(commands: options.Commands) -> None:
     add("--results", type=Path, metavar="DIR", help="the run's videos, so that ratings can move more than weights")
     add("--manifest", type=Path, metavar="FILE", help="the run's cases; goes with --results")
     add("--assets-root", type=Path, metavar="DIR", help="where the manifest's paths start")
-    add("--fps", type=options.positive(float), metavar="N", help="as it was given to `eval`")
+    add("--fps", type=values.positive(float), metavar="N", help="as it was given to `eval`")
     add("--skill", metavar="ID", help="look for misses and unanswered questions in this skill only")
-    add("--max-gaps", type=options.positive(int), default=3, metavar="N", help="to take on in a round; default: 3")
+    add("--max-gaps", type=values.positive(int), default=3, metavar="N", help="to take on in a round; default: 3")
     add("--worlds", type=_worlds, default=8, metavar="N", help="held out for each proposal; default: 8")
     options.add_resources(improve)
     options.add_judge(improve)

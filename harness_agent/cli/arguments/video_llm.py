@@ -4,10 +4,11 @@ import argparse
 import re
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.cli.arguments import options
 from harness_agent.video_llm import CONTEXTS
 
-_COUNT = options.positive(int)
+_COUNT = values.positive(int)
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -23,14 +24,14 @@ def _add_shared(command: argparse.ArgumentParser, name: str, frames: str, embedd
     add("--benchmark", metavar="NAME|FILE", help="a benchmark's config; the built-in ones are recognised without it")
     add("--videos", type=Path, metavar="DIR", help="searched at any depth; default: the items' own folder")
     add("--limit", type=_COUNT, metavar="N", help="only the first N items")
-    add("--seed", type=options.seed, default=0, metavar="N", help="for every random draw; default: 0")
-    add("--device", type=options.device, metavar="NAME", help="auto (the default), cpu, mps, cuda or cuda:N")
+    add("--seed", type=values.seed, default=0, metavar="N", help="for every random draw; default: 0")
+    add("--device", type=values.device, metavar="NAME", help="auto (the default), cpu, mps, cuda or cuda:N")
     add("--embedder", action="append", default=[], metavar="NAME", help=f"a hub name, a folder, {embedders}")
     add("--trust-remote-code", action="store_true", help="let an embedder run code from its own repository")
     add = command.add_argument_group("model", "To run a model, and not score saved predictions.").add_argument
     add("--model", metavar="MODEL", help="a served model's name, hf:NAME, FILE.py:CLASS or py:MODULE:CLASS")
-    add("--model-url", type=options.url, metavar="URL", help="an OpenAI-compatible endpoint; default: OpenAI's")
-    add("--model-timeout", type=options.positive(float), default=300, metavar="SECONDS", help="default: 300")
+    add("--model-url", type=values.url, metavar="URL", help="an OpenAI-compatible endpoint; default: OpenAI's")
+    add("--model-timeout", type=values.positive(float), default=300, metavar="SECONDS", help="default: 300")
     add("--concurrency", type=_COUNT, default=4, metavar="N", help="requests to a server at once; default: 4")
     add("--frames", type=_COUNT, metavar="N", help=f"from each clip; default: {frames}")
     add("--frame-size", type=_size, metavar="WxH", help="each frame is resized to this")

@@ -63,7 +63,7 @@ def run_jobs(
     """Each job with its result, as they finish."""
     if not jobs:
         return
-    from harness_agent.cluster import ray_workers
+    from harness_agent.running.cluster import ray_workers
 
     waiting = deque((job, 1) for job in jobs)
     with (ray_workers if resources.ray else _local_workers)(plan, resources, len(jobs), log) as workers:

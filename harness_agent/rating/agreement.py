@@ -11,12 +11,12 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.bootstrap import MIN_ITEMS, Interval, mean_interval, statistic_interval
-from harness_agent.comparable import listed, open_source
 from harness_agent.errors import InputError
 from harness_agent.evidence import Record
-from harness_agent.pairs import Contender, Pair, tree_of
-from harness_agent.ranking import rounded
-from harness_agent.ratings import Rating, identity
+from harness_agent.rankings.comparable import listed, open_source
+from harness_agent.rankings.placings import rounded
+from harness_agent.rating.pairs import Contender, Pair, tree_of
+from harness_agent.rating.ratings import Rating, identity
 from harness_agent.results import Gap, result_of
 from harness_agent.scoring import DECIMALS
 from harness_agent.store import Place

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from harness_agent.comparable import Source, listed, open_source
 from harness_agent.errors import InputError
 from harness_agent.evidence import Record
-from harness_agent.pairs import BLANK_TABLE, Contender, Pair, read_keys
+from harness_agent.rankings.comparable import Source, listed, open_source
+from harness_agent.rating.pairs import BLANK_TABLE, Contender, Pair, read_keys
 from harness_agent.store import Entry
 from harness_agent.taxonomy import snake_case
 from harness_agent.user_tables import Row, read_table

@@ -16,7 +16,17 @@ from harness_agent.evaluator import Evaluator
 from harness_agent.exam import code_of
 from harness_agent.registry import load_skills
 from harness_agent.run_plan import RunPlan
-from harness_agent.workers import MOST_BY_DEFAULT, Done, Failure, Job, LocalWorker, Resources, Worker, cores, following
+from harness_agent.running.workers import (
+    MOST_BY_DEFAULT,
+    Done,
+    Failure,
+    Job,
+    LocalWorker,
+    Resources,
+    Worker,
+    cores,
+    following,
+)
 
 
 @contextmanager

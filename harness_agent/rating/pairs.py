@@ -10,11 +10,11 @@ from typing import Literal
 from pydantic import Field
 
 from harness_agent.case import FileName
-from harness_agent.comparable import Source, open_source
 from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree, Record
 from harness_agent.files import digest, read_bytes, read_model, to_json, write_atomically
-from harness_agent.habits import scored_cases
+from harness_agent.rankings.comparable import Source, open_source
+from harness_agent.rankings.habits import scored_cases
 from harness_agent.report.page import page, static
 from harness_agent.results import Result, stored_results
 from harness_agent.store import Entry, Place
@@ -139,7 +139,9 @@ def _beside(run: Source, place: Place, name: str) -> Path:
 
 def _copy_out(run: Source, name: str, pair: Pair, folder: Path) -> dict[str, object]:
     """Write a pair's files under names that tell nothing, and give what the page shows of it."""
-    from harness_agent.blinding import blind_copies  # It imports the video libraries, which reading a key doesn't need.
+    from harness_agent.rating.blinding import (
+        blind_copies,  # It imports the video libraries, which reading a key doesn't need.
+    )
 
     places = [pair.place(pair.a), pair.place(pair.b)]
     trees = [tree_of(run, place) for place in places]

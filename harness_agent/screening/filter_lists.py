@@ -11,7 +11,7 @@ from harness_agent.files import write_atomically
 from harness_agent.tables import as_cell
 
 if TYPE_CHECKING:
-    from harness_agent.filtering import Filtered, Verdict
+    from harness_agent.screening.filtering import Filtered, Verdict
 
 _COLUMNS = ("path", "score", "faults", "reasons", "advice", "minor_faults", "model_id", "case_id", "sample")
 _MOST_EXPLAINED = 5

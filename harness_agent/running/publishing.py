@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from harness_agent.case import Case
 from harness_agent.exam import Exam
 from harness_agent.files import to_json, write_atomically
-from harness_agent.leaderboard import Summary, summarise
 from harness_agent.manifest import Manifest
+from harness_agent.rankings.leaderboard import Summary, summarise
 from harness_agent.report import write_report
 from harness_agent.results import Gap, Result, run_results
 from harness_agent.rollouts import Found

@@ -8,10 +8,17 @@ from typing import Literal
 from pydantic import Field
 
 from harness_agent.bootstrap import MIN_ITEMS, Interval
-from harness_agent.counterfactual import GroupOrder, group_orders
 from harness_agent.evidence import Record
-from harness_agent.habits import LENGTH_TOLERANCE, FailureMode, Norms, failure_modes, scored_cases, skill_samples
-from harness_agent.ranking import Placing, placings
+from harness_agent.rankings.counterfactual import GroupOrder, group_orders
+from harness_agent.rankings.habits import (
+    LENGTH_TOLERANCE,
+    FailureMode,
+    Norms,
+    failure_modes,
+    scored_cases,
+    skill_samples,
+)
+from harness_agent.rankings.placings import Placing, placings
 from harness_agent.results import Gap, ModelResults, Result
 from harness_agent.scoring import DECIMALS
 from harness_agent.store import Entry, Roster

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from harness_agent import values
+from harness_agent.api.tensors import Layout, ValueRange, rgb_frames, rgb_image
 from harness_agent.arrays import Image, Spool
 from harness_agent.case import Case
-from harness_agent.cli.arguments import options
 from harness_agent.errors import InputError, RolloutError
 from harness_agent.evidence import EvidenceTree, Hashes
 from harness_agent.files import digest, validate
@@ -21,12 +22,11 @@ from harness_agent.rollouts import Concat
 from harness_agent.run_plan import load_run_plan
 from harness_agent.settings import Options, PathName, checked
 from harness_agent.store import Place
-from harness_agent.tensors import Layout, ValueRange, rgb_frames, rgb_image
 
 if TYPE_CHECKING:
     from harness_agent.clip import Clip
     from harness_agent.evaluator import Evaluator
-    from harness_agent.workers import LocalWorker
+    from harness_agent.running.workers import LocalWorker
 
 copyreg.pickle(Spool, lambda spool: (Spool, (), None, (spool[n] for n in range(len(spool)))))  # type: ignore[arg-type,return-value]
 
@@ -59,7 +59,7 @@ class Scorer:
         timeout: float = 3600,
     ) -> None:
         from harness_agent.registry import load_skills
-        from harness_agent.workers import LocalWorker, cores
+        from harness_agent.running.workers import LocalWorker, cores
 
         if multiprocessing.current_process().daemon:
             raise InputError("A Scorer starts a process, which a daemon such as a DataLoader's worker can't do.")
@@ -67,7 +67,7 @@ class Scorer:
         self._assets = self._manifest or Manifest(Path("case"), "", [], [Path(assets_root or ".").absolute()])
         run_plan, resources = load_run_plan(os.fspath(plan)), Options(device=device, timeout=timeout).resources()
         load_skills(run_plan)  # A mistake in the plan is better met here than in the worker.
-        threads = checked("threads", threads, options.positive(int)) or cores()
+        threads = checked("threads", threads, values.positive(int)) or cores()
         self._worker = LocalWorker(run_plan, resources.devices[0], threads, timeout, None)
         self._stop = weakref.finalize(self, _stop, self._worker, os.getpid())
 
@@ -88,12 +88,12 @@ class Scorer:
         is needed where the shape doesn't tell. `case` is an id in the manifest, or a case's fields; without one, the
         video is scored as having no action. `chunk_frames` gives each chunk's frames, if they aren't equal.
         """
+        from harness_agent.running.workers import Failure
         from harness_agent.video import clip_from_arrays
-        from harness_agent.workers import Failure
 
         if not self._stop.alive:
             raise InputError("This Scorer is closed.")
-        rate, chosen, content = checked("fps", fps or 0, options.positive(float)), self._case(case), hashlib.sha256()
+        rate, chosen, content = checked("fps", fps or 0, values.positive(float)), self._case(case), hashlib.sha256()
         assert rate
         last_frames = validate(Concat, {"segment_frame_counts": list(chunk_frames)}, "chunk_frames").last_frames
 

@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness_agent.cli.arguments.options import positive
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.faults import MODES
-from harness_agent.filter_rules import UNSCORED, Reason, Rules
 from harness_agent.results import Gap, result_of
 from harness_agent.rollouts import Rollout, some
 from harness_agent.runs import Run
+from harness_agent.screening.filter_rules import UNSCORED, Reason, Rules
 from harness_agent.settings import Options, checked
 from harness_agent.store import Entry, Place
 from harness_agent.taxonomy import snake_case
+from harness_agent.values import positive
 
 DEFAULT_OUTPUT = Path("harnesseval-filter")
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def filter_folder(
 ) -> Filtered:
     """Score a bare folder into a run under `output_root`, which a later call resumes, and filter that."""
     from harness_agent import runner
-    from harness_agent.loose_videos import MODEL_ID, loose_videos
+    from harness_agent.screening.loose_videos import MODEL_ID, loose_videos
 
     output_root = _output_for(folder, output_root)
     run_root = output_root / "run"
@@ -137,7 +137,7 @@ def _locate(tree: EvidenceTree, roots: Sequence[Path]) -> tuple[Path, bool]:
 
 
 def _filed(verdicts: list[Verdict], rules: Rules, output_root: Path) -> Filtered:
-    from harness_agent.filter_lists import write_lists
+    from harness_agent.screening.filter_lists import write_lists
 
     met = {snake_case(reason.name) for verdict in verdicts for reason in verdict.notes}
     if unknown := [name for name in rules.allow if name not in MODES and name not in met]:

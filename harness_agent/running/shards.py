@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness_agent.errors import InputError
 from harness_agent.files import digest, write_atomically
-from harness_agent.leaderboard import Summary
-from harness_agent.publishing import publish
+from harness_agent.rankings.leaderboard import Summary
 from harness_agent.run_check import check_tree
+from harness_agent.running.publishing import publish
 from harness_agent.store import Entry, Place, Roster, RunFolder
 
 

@@ -5,20 +5,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness_agent import comparison, filtering, settings
+from harness_agent import settings
+from harness_agent.api.scorer import Scorer
 from harness_agent.cases.recipe import Recipe
-from harness_agent.cli.arguments.options import positive
-from harness_agent.comparison import Comparison
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.faults import Failure, failures
-from harness_agent.filter_rules import Rules
-from harness_agent.filtering import Filtered
 from harness_agent.manifest import load_manifest
+from harness_agent.rankings import comparison
+from harness_agent.rankings.comparison import Comparison
 from harness_agent.runs import Run, is_run
 from harness_agent.schemas import json_schema
-from harness_agent.scorer import Scorer
+from harness_agent.screening import filtering
+from harness_agent.screening.filter_rules import Rules
+from harness_agent.screening.filtering import Filtered
 from harness_agent.settings import Options, PathName
+from harness_agent.values import positive
 
 if TYPE_CHECKING:
     from harness_agent.cases.build import Built

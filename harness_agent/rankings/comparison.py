@@ -9,11 +9,11 @@ from typing import Literal
 from pydantic import Field
 
 from harness_agent.bootstrap import ALPHA, MIN_ITEMS, Interval, Means, Samples, holm
-from harness_agent.comparable import listed, matched_models, open_source, require_same_exam
 from harness_agent.errors import InputError
 from harness_agent.evidence import Record
-from harness_agent.habits import Norms, scored_cases, skill_samples
-from harness_agent.ranking import rounded
+from harness_agent.rankings.comparable import listed, matched_models, open_source, require_same_exam
+from harness_agent.rankings.habits import Norms, scored_cases, skill_samples
+from harness_agent.rankings.placings import rounded
 from harness_agent.results import ModelResults, Result, stored_results
 from harness_agent.scoring import DECIMALS
 from harness_agent.store import Entry

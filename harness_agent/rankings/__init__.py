@@ -1,0 +1,1 @@
+"""Leaderboards and comparisons, worked out from stored results."""

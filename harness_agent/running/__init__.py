@@ -1,0 +1,1 @@
+"""What the runner needs: workers, clusters, shards, the judge's hearing and publishing."""

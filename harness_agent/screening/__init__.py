@@ -1,0 +1,1 @@
+"""`filter`: which videos to accept, and why not."""
