@@ -10,7 +10,9 @@ import numpy as np
 from harness_agent.arrays import Array, Box
 from harness_agent.tools.align import align_frames
 from harness_agent.tools.boxes import area
+from harness_agent.tools.change import Look
 from harness_agent.tools.flow import CELL, flow_between, optical_flow, pixel_grid, pull_back
+from harness_agent.tools.steady import relight
 from harness_agent.tools.views import largest_region, lay_over
 from harness_agent.tools.workbench import Workbench
 
@@ -45,22 +47,13 @@ def own_motion(bench: Workbench, reference: int, indices: tuple[int, ...]) -> Ac
         )
         field = cv2.resize(cv2.medianBlur(coarse, 5), first.shape[1::-1])
         shared = cv2.erode((first_covers & second_covers).astype(np.uint8), np.ones((9, 9), np.uint8))
-        gap = np.minimum(_difference(first, second), _difference(first, pull_back(second, field)))
+        look = Look(first)
+        gap = np.minimum(*(look.excess(Look(relight(view, first))) for view in (second, pull_back(second, field))))
         changed += (cv2.blur(gap, (3, 3)) > _CHANGED) & (shared > 0)
     often = (changed >= max(1, 0.3 * (len(views) - 1))).astype(np.uint8)
     regions = largest_region(cv2.morphologyEx(often, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8)))
     large = [box for box in regions if area(box) >= _LEAST_AREA]
     return Activity(large[0] if large else None, max(found.confidence for found in alignments))
-
-
-def _difference(first: Array, second: Array) -> Array:
-    """How far each pixel lies outside the range of its neighbours in the other picture, a change of light aside."""
-    before, after = (cv2.GaussianBlur(image, (0, 0), 0.8).astype(np.float32) for image in (first, second))
-    after *= np.median((before[::4, ::4] + 8) / (after[::4, ::4] + 8), axis=(0, 1))
-    near = np.ones((3, 3), np.uint8)
-    gaps = [np.maximum(a - cv2.dilate(b, near), cv2.erode(b, near) - a) for a, b in ((before, after), (after, before))]
-    gap: Array = np.maximum(np.max(gaps, axis=(0, 3)), 0)
-    return gap
 
 
 @dataclass(frozen=True)
