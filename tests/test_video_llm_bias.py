@@ -151,7 +151,7 @@ def test_runs_are_compared_in_one_plot(planted, tmp_path):
     with chromium() as browser, watched_page(browser) as page:
         page.goto((tmp_path / "index.html").as_uri())
         legend = page.locator("figure.plot").first.locator(".legend span").all_inner_texts()
-    assert legend == ["head.py:Model", "tail.py:Model", "multi-video"]
+    assert legend == ["head.py:Model, multi-video", "tail.py:Model, multi-video", "multi-video"]
 
 
 def seen(asked):
@@ -237,6 +237,9 @@ def test_rendered_probes_run_both_tasks_with_no_data_set(tmp_path):
     assert (choice["task"], choice["metrics"]["rs"]) == ("choice", [100, 100])
     assert described["task"] == "describe" and described["metrics"]["baseline"] > 0.5
     assert described["metrics"]["p_mean"] < 40
+    flags = "--references", tmp_path / "run/probes/descriptions.json", "--model", f"{model}:Model", *flags[-3:]
+    (alone,) = command("describe", tmp_path / "described", *flags)["ranking"]
+    assert alone["mean_hm"] == pytest.approx(described["metrics"]["baseline"], abs=1e-5)
 
 
 def test_a_served_model_is_asked_plainly_with_its_own_key_and_tried_as_a_judge(data, tmp_path, server, monkeypatch):

@@ -144,6 +144,7 @@ def test_without_wordnet_meteor_is_null_and_the_rest_is_written(tmp_path, monkey
     assert summary["metrics"]["meteor"] is None and "WordNet" in summary["unavailable"]["meteor"]
     assert summary["metrics"]["rouge_l"] == 0.5 and summary["counts"]["unparsed"] == 1
     assert summary["metrics"]["semantic_similarity"] == pytest.approx(0.48, abs=0.02)
+    run(tmp_path, references, said, "--task", "caption", "--metric", "accuracy", status=2)
 
 
 def test_localisation_counts_hits_at_each_threshold(tmp_path):

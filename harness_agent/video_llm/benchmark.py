@@ -79,7 +79,9 @@ class Benchmark(Table):
     def headings(self) -> Columns:
         own = self.columns
         # A file of predictions may name its ids in another way, so the usual names stay as second choices.
-        return {field: (own[field], *usual) if field in own else usual for field, usual in _USUAL_COLUMNS.items()}
+        return {
+            field: list(dict.fromkeys((own.get(field, usual[0]), *usual))) for field, usual in _USUAL_COLUMNS.items()
+        }
 
 
 def built_in() -> dict[str, Path]:

@@ -46,6 +46,7 @@ def bias(
         raise InputError("--write-videos goes with --model, or alone")
     if run_root.resolve() in [path.resolve() for path in compare]:
         raise InputError("--run-root must be another folder than those to --compare")
+    embedders = embedders or choose_embedders([])
     others = [_earlier(path, design) for path in compare]
     rows: list[dict[str, Any]] = []
     with run_folder(run_root, COMMAND):
@@ -116,6 +117,7 @@ def _from_items(
     if not curves:
         raise HarnessError(f"No item has an answer at every position: {next(a.problem for a in every if a.is_gap)}")
     summary = _summary(label, layout, curves, notes) | {"model": about_model, "counts": count(every)}
+    summary["judges"] = [own.name for own in embedders if any(task == "describe" for task, _ in found)]
     rows = [
         {"id": own.item.id, "task": task, "context": context, "run": run, "type": own.item.type, "status": own.status}
         | {"score": value, "reference": own.truth, "reply": own.reply, "problem": own.problem or None}
@@ -133,8 +135,8 @@ def _values(
     described = chain.from_iterable(chain(*own) for (task, _), own in found.items() if task == "describe")
     means = {}
     if pairs := sorted({(answer.truth, answer.parsed) for answer in described if answer.parsed}):
-        matches = match_all(pairs, embedders or choose_embedders([]), root / "cache" / "matches", progress)
-        notes += [f"Descriptions are scored by {', '.join(matches)}.", *window_notes(matches)]
+        matches = match_all(pairs, embedders, root / "cache" / "matches", progress)
+        notes += window_notes(matches)
         means = {pair: fmean(own[number].hm for own in matches.values()) for number, pair in enumerate(pairs)}
 
     def value(answer: Answer) -> float:
@@ -148,7 +150,7 @@ def _values(
 def _whole(answers: Sequence[Sequence[Answer]], values: Floats) -> ItemScores | None:
     """The items that have an answer in every run."""
     kept = ~np.isnan(values).any(axis=1)
-    items = [answers[number][0].item for number in np.flatnonzero(kept)]
+    items = [answers[number][0].item for number in np.flatnonzero(kept).tolist()]
     return (
         ItemScores([item.id for item in items], [item.type or "all" for item in items], values[kept]) if items else None
     )
@@ -198,7 +200,11 @@ def _earlier(path: Path, design: Design) -> Summary:
 def _doubts(summary: Summary, others: Sequence[Summary]) -> list[str]:
     known = {own["item_set"] for own in (summary, *others) if "item_set" in own}
     differ = len(known) > 1 or len({own["items"] for own in (summary, *others)}) > 1
-    return ["The runs that are compared did not answer the same items."] * differ
+    judges = {tuple(own["judges"]) for own in (summary, *others) if own.get("judges")}
+    doubts = ["did not answer the same items"] * differ + ["had their descriptions scored by other judges"] * (
+        len(judges) > 1
+    )
+    return [f"The runs that are compared {doubt}." for doubt in doubts]
 
 
 def _type_rows(summary: Summary, layout: Layout) -> Iterator[dict[str, Any]]:

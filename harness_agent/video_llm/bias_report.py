@@ -16,6 +16,8 @@ _PATTERNS = {
     "arch": "it does better in the middle",
     "uneven": "some positions differ",
 }
+_NOISY_RANGE = 8
+"""Chance gives ten positions such a range once their variance passes the limit for a straight line."""
 _X, _Y = "Probe's place in the context, %", "Relative score"
 
 
@@ -39,11 +41,8 @@ def describe(summary: Summary) -> tuple[list[str], Table, list[Block]]:
         "Shape",
         "Beyond noise",
     ]
-    if len(runs) > 1:
-        details.append(Heading("Runs compared"))
-        for task in dict.fromkeys(curve["task"] for run in runs for curve in run["curves"]):
-            lines = [line for name, run in zip(names, runs, strict=True) for line in _lead_line(name, run, task)]
-            details += _chart(f"{task.capitalize()} task", lines)
+    if compared := [chart for task in ("choice", "describe") for chart in _compared(names, runs, task)]:
+        details += [Heading("Runs compared"), *compared]
     for task in dict.fromkeys(curve["task"] for curve in summary["curves"]):
         details += _task(summary, [curve for curve in summary["curves"] if curve["task"] == task])
     return _verdicts(summary), Table(columns, rows, 2), details
@@ -55,6 +54,8 @@ def _verdicts(summary: Summary) -> list[str]:
         return ["The model scores 0 on the probes alone, so its relative scores and its shape are undefined."]
     where = "" if summary["context"] == "saved" else f", in {summary['context']}"
     shape = f"On the {summary['task']} task{where}, the shape is: {metrics['shape']}."
+    if metrics["shape"] == "Volatile" and noise["p_ran_by_chance"] > _NOISY_RANGE:
+        shape += " With so few items, noise alone gives that shape."
     chance = f"Pran is {metrics['p_ran']:.1f}, and chance alone gives up to {noise['p_ran_by_chance']:.1f}"
     if noise["exceeds"]:
         patterns = ", and ".join(_PATTERNS[name] for name in noise["patterns"])
@@ -72,14 +73,9 @@ def _cells(curve: Summary) -> list[str | float | None]:
 
 
 def _names(runs: Sequence[Summary]) -> list[str]:
-    """Labels, with whatever else tells the runs apart."""
-    names = [run["label"] for run in runs]
-    for marks in (
-        [f"{run['layout']['context_length']} units" for run in runs],
-        [run["curves"][0]["context"] for run in runs],
-    ):
-        if len(set(marks) - {"saved"}) > 1:
-            names = [f"{name}, {mark}" for name, mark in zip(names, marks, strict=True)]
+    """Labels, with the context's length where that differs."""
+    lengths = [run["layout"]["context_length"] for run in runs]
+    names = [run["label"] + f", {own} units" * (len(set(lengths)) > 1) for run, own in zip(runs, lengths, strict=True)]
     repeats = Counter(names)
     return [name + f" #{number}" * (repeats[name] > 1) for number, name in enumerate(names, 1)]
 
@@ -91,9 +87,13 @@ def _line(name: str, run: Summary, relative: Sequence[float] | None) -> list[Cur
     )
 
 
-def _lead_line(name: str, run: Summary, task: str) -> list[Curve]:
-    curve = next((own for own in run["curves"] if own["task"] == task), None)
-    return _line(name, run, curve["metrics"]["rs"]) if curve else []
+def _compared(names: Sequence[str], runs: Sequence[Summary], task: str) -> list[Block]:
+    """Each run's first curve for the task."""
+    lines = []
+    for name, run in zip(names, runs, strict=True):
+        if curve := next((own for own in run["curves"] if own["task"] == task), None):
+            lines += _line(name + f", {curve['context']}" * (curve["context"] != "saved"), run, curve["metrics"]["rs"])
+    return _chart(f"{task.capitalize()} task", lines) if len(lines) > 1 else []
 
 
 def _chart(title: str, lines: Sequence[Curve]) -> list[Block]:
@@ -113,7 +113,7 @@ def _task(summary: Summary, curves: Sequence[Summary]) -> list[Block]:
     positions = summary["layout"]["positions"]
     rows = [
         [name, f"{own['baseline']:.3f}", *(own["rs"] or [None] * len(positions)), *(own[key] for key in FIGURES)]
-        for name, own in [*lead["by_type"].items(), ("average", lead["metrics"])]
+        for name, own in [*(lead["by_type"].items() if len(types) > 1 else ()), ("average", lead["metrics"])]
     ]
     blocks += [
         "Relative scores, by the number of background units before the probe:",
@@ -128,4 +128,6 @@ def _task(summary: Summary, curves: Sequence[Summary]) -> list[Block]:
             "Answers, over all positions and the baseline:",
             Table(["Context", *map(str.capitalize, statuses)], counted, 0),
         ]
+    if lead["task"] == "describe":
+        blocks.append(f"A description's score is its mean HM under {', '.join(summary['judges'])}.")
     return [*blocks, f"To test for noise, {lead['noise']['test']}."]

@@ -53,6 +53,13 @@ class Exam:
     methods: dict[str, str] = field(default_factory=dict)
     """Which variant of a metric was used."""
 
+    @property
+    def texts(self) -> list[tuple[str, list[str]]]:
+        """Each reply, which is empty if there is none, and its references."""
+        if not all(isinstance(own.truth, list) and isinstance(own.truth[0], str) for own in self.answers):
+            raise ValueError("its references are not texts")
+        return [((own.parsed or "").strip(), [text.strip() for text in own.truth]) for own in self.answers]
+
     @cached_property
     def words(self) -> list[tuple[Words, list[Words]]]:
         """Each reply's words, and its references'."""
@@ -62,18 +69,20 @@ class Exam:
         def split(text: str) -> Words:
             return [match[0] for match in pattern.finditer(text.lower())]
 
-        return [(split(answer.parsed or ""), list(map(split, answer.truth))) for answer in self.answers]
+        return [(split(said), list(map(split, references))) for said, references in self.texts]
 
 
 Metric = Callable[[Exam], dict[str, Figure]]
 
 
 def accuracy(exam: Exam) -> dict[str, Figure]:
+    if any(answer.status == "scored" for answer in exam.answers):
+        raise ValueError("its answers are neither right nor wrong")
     return {"accuracy": Figure([answer.status == "right" for answer in exam.answers])}
 
 
 def accuracy_normalised(exam: Exam) -> dict[str, Figure]:
-    same = [own.parsed is not None and normalised(own.parsed) in map(normalised, own.truth) for own in exam.answers]
+    same = [bool(said) and normalised(said) in map(normalised, references) for said, references in exam.texts]
     return {"accuracy_normalised": Figure(same)}
 
 
@@ -115,12 +124,11 @@ def nltk_meteor(exam: Exam) -> dict[str, Figure]:
 
 
 def semantic_similarity(exam: Exam) -> dict[str, Figure]:
-    pairs = [(own.parsed.strip(), [text.strip() for text in own.truth]) if own.parsed else None for own in exam.answers]
-    found = exam.embedder.embed([text for pair in pairs if pair for text in (pair[0], *pair[1])])
+    found = exam.embedder.embed([text for said, references in exam.texts if said for text in (said, *references)])
     exam.methods["semantic_similarity"] = f"the cosine under {exam.embedder.name}, best over references"
     if long := sum(own.pieces > 1 for own in found.values()):
         exam.notes.append(f"{long} texts outrun the window of {exam.embedder.name}, and were embedded in pieces.")
-    best = [max(found[pair[0]].cosine(found[text]) for text in pair[1]) if pair else 0.0 for pair in pairs]
+    best = [max(found[said].cosine(found[text]) for text in own) if said else 0.0 for said, own in exam.texts]
     return {"semantic_similarity": Figure(best)}
 
 
