@@ -122,17 +122,22 @@ def test_the_model_is_told_the_action_and_nothing_that_could_hold_an_answer(benc
         "counterfactual": {"expected_group_relation": "SECRET"},
     }
     names = "{manifest}", "{model}", "{model_id}", "{generation_root}", "{outputs_root}", "{adapter_root}"
-    bench.adapt(*names, "$HOME; {unknown} ", pass_environment=["HARNESSEVAL_MODEL_KEY"])
+    bench.adapt(
+        *names,
+        "$HOME; {unknown} ${HARNESSEVAL_MODEL_KEY} ${HARNESSEVAL_JUDGE_KEY}",
+        pass_environment=["HARNESSEVAL_MODEL_KEY"],
+    )
     assert bench.generate(case, flags=["--assets-root", str(assets)]) == 0
     (call,) = bench.calls
     assert "SECRET" not in json.dumps(call)
     assert set(call["files"]) == {"request.json", "manifest.json", "a.png"}
     assert call["environment"]["HARNESSEVAL_MODEL_KEY"] == "its own"
-    values = bench.weights, "m", bench.out, bench.out / "outputs", bench.folder / "model", "$HOME; {unknown} "
-    assert call["arguments"][2:] == [str(value) for value in values]
+    values = bench.weights, "m", bench.out, bench.out / "outputs", bench.folder / "model"
+    assert call["arguments"][2:] == [*map(str, values), "$HOME; {unknown} its own ${HARNESSEVAL_JUDGE_KEY}"]
     (job,), folder = call["request"]["jobs"], bench.out / "outputs/transition_correctness/exploratory_transition/m/a"
     chunks = [{"chunk_id": "c01", "actions": [{"type": "navigation", "action": "left"}]}]
     assert job["action"] == {"text": "Go.", "parameters": {"speed": 2}, "chunks": chunks}
+    assert (Path(job["initial_observation"]).name, job["action_id"], job["model_id"]) == ("a.png", "a", "m")
     places = [Path(job[name]) for name in ("output_dir", "output_video", "metadata")]
     assert places == [folder, folder / "output.mp4", folder / "metadata.json"]
     assert "SECRET" not in (folder / "metadata.json").read_text()

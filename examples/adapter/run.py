@@ -48,7 +48,7 @@ def rollout(image: Frame, chunks: list[dict[str, Any]], model: dict[str, float])
 
 
 def generate(job: dict[str, Any], model: dict[str, float]) -> None:
-    picture = ImageOps.exif_transpose(Image.open(job["initial_observation"]["path"])).convert("RGB")
+    picture = ImageOps.exif_transpose(Image.open(job["initial_observation"])).convert("RGB")
     image = np.asarray(picture.resize((WIDTH, round(WIDTH * picture.height / picture.width / 2) * 2)))
     chunks = job["action"].get("chunks", [{}, {}])
     with av.open(job["output_video"], "w") as container:

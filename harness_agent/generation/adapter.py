@@ -55,17 +55,20 @@ class Adapter:
 
     def filled(self, text: str) -> str:
         """In one pass, so that a value is never read as a placeholder. Other braces are left as they are."""
-        return re.sub(r"\{(\w+)\}", lambda match: self.placeholders.get(match[1], match[0]), text)
+        sources = {"": self.placeholders, "$": self._inherited()}
+        return re.sub(r"(\$?)\{(\w+)\}", lambda match: sources[match[1]].get(match[2], match[0]), text)
 
     @property
     def folder(self) -> Path:
         return (self.path.parent / self.filled(self.file.working_directory)).resolve()
 
-    def environment(self) -> dict[str, str]:
+    def _inherited(self) -> dict[str, str]:
         kept = {name: value for name, value in os.environ.items() if not _SECRET.fullmatch(name) and name != "OLDPWD"}
-        kept |= {name: os.environ[name] for name in self.file.pass_environment if name in os.environ}
+        return kept | {name: os.environ[name] for name in self.file.pass_environment if name in os.environ}
+
+    def environment(self) -> dict[str, str]:
         own = {name: self.filled(value) for name, value in self.file.environment.items()}
-        return kept | {"PWD": str(self.folder)} | own
+        return self._inherited() | {"PWD": str(self.folder)} | own
 
     def check(self) -> None:
         if not self.folder.is_dir():

@@ -163,7 +163,8 @@ class _Generation:
 
     def _write_request(self, batch: list[Job]) -> None:
         """Images are copied, since their own folder may hold the manifest or true rollouts, and their names, hints."""
-        cases, jobs = [], list[dict[str, Any]]()
+        cases, jobs, values = [], list[dict[str, Any]](), self._adapter.placeholders
+        model = {name: values[name] for name in ("model", "model_id")}
         for job in batch:
             image = job.image and _made(self._scratch / "initial") / f"{job.case.case_id}{job.image.suffix.lower()}"
             if job.image and image and not image.exists():
@@ -171,11 +172,12 @@ class _Generation:
             cases.append(case := shown_case(job.case, image))
             places = {"output_dir": job.folder, "output_video": job.video, "metadata": job.metadata}
             named = {"case_id": case["case_id"], "taxonomy": case["taxonomy"]}
-            jobs.append(named | case["world"] | case["interaction"] | places)
-        write_manifest(Path(self._adapter.placeholders["manifest"]), cases, "request")
-        model = {name: self._adapter.placeholders[name] for name in ("model", "model_id")}
-        request = {"schema_version": "harnesseval.generation_request", **model, "jobs": jobs}
-        write_atomically(Path(self._adapter.placeholders["request"]), to_json(request))
+            named["action_id"] = case["interaction"]["action"].get("action_id", case["case_id"])
+            jobs.append(named | model | case["world"] | {"initial_observation": image} | case["interaction"] | places)
+        write_manifest(Path(values["manifest"]), cases, "request")
+        roots = {name: values[name] for name in ("manifest", "generation_root", "outputs_root")}
+        request = {"schema_version": "harnesseval.model_generation_request", **model, **roots, "jobs": jobs}
+        write_atomically(Path(values["request"]), to_json(request))
 
     def _show(self, unchecked: int) -> None:
         self._progress(len(self._result.made) + len(self._result.failed) + unchecked, self._total)
