@@ -14,7 +14,7 @@ from harness_agent.tools.workbench import Workbench
 
 CELL = 4
 """Flow is kept as one value for each square of this many pixels."""
-_BATCH = 8
+_CPU_BATCH, _GPU_BATCH = 8, 64
 _TEXTURED = 2.0
 """Grey levels a pixel. Below this gradient, compression noise decides the flow."""
 
@@ -84,8 +84,9 @@ def optical_flow(bench: Workbench) -> Flow:
     """Dense optical flow between successive sampled frames."""
     clip, indices = bench.clip, bench.clip.sample(bench.rate)
     pairs, moves, planes = list(pairwise(indices)), Spool(), Spool()
-    for start in range(0, len(pairs), _BATCH):
-        frames = [(clip.frames[first], clip.frames[second]) for first, second in pairs[start : start + _BATCH]]
+    batch = _CPU_BATCH if bench.models.device == "cpu" else _GPU_BATCH
+    for start in range(0, len(pairs), batch):
+        frames = [(clip.frames[first], clip.frames[second]) for first, second in pairs[start : start + batch]]
         for (first, second), field in zip(frames, flow_between(bench, frames), strict=True):
             moves.append(cells := to_cells(field))
             planes.append(np.array([*_assess(first, second, field), _stays_inside(cells)]))
