@@ -1,5 +1,6 @@
-"""`harnesseval show`, `filter` and `schema`."""
+"""`harnesseval report`, `show`, `filter` and `schema`."""
 
+import webbrowser
 from argparse import Namespace
 from collections import Counter
 
@@ -9,6 +10,14 @@ from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.files import read_model, to_json
 from harness_agent.runs import Run
+
+
+def report(args: Namespace) -> int:
+    index = Run(args.path or args.run_root).report()
+    display.say(f"The report is {index}")
+    if args.open and not webbrowser.open(index.resolve().as_uri()):
+        return display.outcome(["No browser could be started; open the file by hand."])
+    return 0
 
 
 def show(args: Namespace) -> int:

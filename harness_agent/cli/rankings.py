@@ -1,6 +1,7 @@
 """The commands that set scores against other scores, and against people's ratings."""
 
 import logging
+import shlex
 from argparse import Namespace
 
 from harness_agent.cli import display
@@ -74,10 +75,11 @@ def _cases(title: str, cases: list[CaseChange]) -> None:
 
 
 def export_pairs(args: Namespace) -> int:
-    export = pairs.export_pairs(args.run_root, args.output_root, args.pairs, args.model_id, args.seed)
+    run_root = args.path or args.run_root
+    export = pairs.export_pairs(run_root, args.output_root, args.pairs, args.model_id, args.seed)
     display.say(f"Wrote {export.pairs} pairs. Send the raters all of {args.output_root}; they open {export.page.name}.")
     display.say(f"The key is {export.key}. Keep it from them.")
-    display.say(f"Then run: harnesseval agree report --run-root {args.run_root} RATINGS.csv ...")
+    display.say(f"Then run: harnesseval agree report --run-root {shlex.quote(str(run_root))} RATINGS.csv ...")
     return 0
 
 

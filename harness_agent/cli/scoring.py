@@ -56,14 +56,15 @@ def verify(args: Namespace) -> int:
     from harness_agent.run_check import check_evaluation, check_run
 
     cases = load_manifest(args.manifest).cases if args.manifest else []
-    if not (path := args.run_root or args.eval_root).is_dir():
+    if not (path := args.path or args.run_root or args.eval_root).is_dir():
         raise InputError(f"{path} is not a folder")
-    if args.run_root and not args.model:
-        problems = check_run(RunFolder(path), cases)
-    elif args.run_root:
-        problems = check_evaluation(RunFolder(path).evaluation(args.model), cases)
+    if args.eval_root:
+        model_id = args.model_id or min(Folder(path).roster().missing)
+        problems = check_evaluation(EvaluationFolder(path, model_id), cases)
+    elif args.model_id:
+        problems = check_evaluation(RunFolder(path).evaluation(args.model_id), cases)
     else:
-        problems = check_evaluation(EvaluationFolder(path, args.model or min(Folder(path).roster().missing)), cases)
+        problems = check_run(RunFolder(path), cases)
     return display.outcome(
         list(dict.fromkeys(problems)), "Every case has a score, and every figure follows from the trees."
     )

@@ -57,7 +57,7 @@ def improve(args: Namespace) -> int:
 
     if bool(args.results) != bool(args.manifest) or (args.results and not args.ratings):
         raise InputError("--results and --manifest go together, and with --ratings")
-    run = Run(args.run_root)
+    run = Run(args.path or args.run_root)
     plan = load_run_plan(args.plan) if args.plan else loop.plan_of(run)
     library = Library(args.library or (plan.library and plan.library.path) or run.path / "skill-library")
     request = loop.Request(

@@ -6,16 +6,8 @@ from importlib import import_module
 from harness_agent import __version__
 from harness_agent.cli.arguments.options import Commands
 
-_TOPICS = [
-    "scoring",
-    "report",
-    "findings",
-    "rankings",
-    "skills",
-    "video_llm",
-    "cases",
-    "machine",
-]
+_TOPICS = ["scoring", "findings", "rankings", "cases", "skills", "video_llm", "machine"]
+"""In the order in which a user meets their commands."""
 
 
 def parser() -> argparse.ArgumentParser:

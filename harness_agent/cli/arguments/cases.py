@@ -1,4 +1,4 @@
-"""The commands that make cases, check them, and run a model on them."""
+"""The commands that make cases, check and plan them, and run a model on them."""
 
 from pathlib import Path
 
@@ -9,10 +9,10 @@ from harness_agent.cli.arguments import options
 def register(commands: options.Commands) -> None:
     cases = commands.group("cases", "Build cases, and check that they can be judged.")
     build = cases.add("build", "cases:build", "Write a balanced manifest, with an initial image for each case.")
+    options.add_output(build, "where manifest.json and the images are written")
+    options.add_seed(build, "the cases")
     add = build.add_argument
-    add("--output-root", type=Path, required=True, metavar="DIR", help="where manifest.json and the images are written")
     add("--count", type=values.positive(int), metavar="N", help="default: one a scene and family, or one a photograph")
-    add("--seed", type=values.seed, default=0, metavar="S", help="the same seed gives the same cases; default: 0")
     add("--family", dest="families", action="append", default=[], metavar="NAME", help="only this family; repeatable")
     add("--scene", dest="scenes", action="append", default=[], metavar="NAME", help="only this scene; repeatable")
     add("--taxonomy", type=Path, metavar="FILE", help="your own copy of scenes.toml")
@@ -27,13 +27,19 @@ def register(commands: options.Commands) -> None:
     options.add_cases(check, required=True)
     for command in (build, check):
         options.add_plan(command)
-        command.add_argument("--device", type=values.device, metavar="NAME", help="for the detector; default: auto")
+        options.add_device(command)
         options.add_judge(command)
+
+    plan = commands.add("plan", "scoring:plan", "Write each case's skills and questions, without looking at any video.")
+    options.add_cases(plan, required=True)
+    options.add_output(plan, "where case plans are written")
+    options.add_plan(plan)
+    options.add_judge(plan)
 
     generate = commands.add("generate", "cases:generate", "Run a world model on each case, through its adapter.")
     add = generate.add_argument
     add("--adapter", type=Path, required=True, metavar="FILE", help="says how to run the model")
     add("--model", required=True, metavar="PATH", help="its weights or name, which the adapter is given as {model}")
     add("--model-id", required=True, metavar="ID", help="its name in folders and leaderboards")
-    add("--output-root", type=Path, required=True, metavar="DIR", help="what eval then takes as --results")
+    options.add_output(generate, "what eval then takes as --results")
     options.add_cases(generate, required=True)

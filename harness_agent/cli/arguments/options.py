@@ -22,16 +22,38 @@ class Commands:
         return Commands(self._parsers.add_parser(name, help=purpose, description=purpose))
 
 
+def add_run(
+    command: argparse.ArgumentParser, bare: str = "RUN", meaning: str = "a run's folder"
+) -> argparse._MutuallyExclusiveGroup:
+    """For a command that reads one run, which is named bare or by the flag that `eval` took."""
+    either = command.add_mutually_exclusive_group(required=True)
+    either.add_argument("path", type=Path, nargs="?", metavar=bare, help=meaning)
+    either.add_argument("--run-root", type=Path, metavar="DIR", help="a run's folder, in place of RUN")
+    return either
+
+
+def add_output(command: argparse.ArgumentParser, meaning: str, required: bool = True) -> None:
+    command.add_argument("--output-root", type=Path, required=required, metavar="DIR", help=meaning)
+
+
+def add_seed(command: argparse.ArgumentParser, picks: str) -> None:
+    command.add_argument("--seed", type=values.seed, default=0, metavar="N", help=f"picks {picks}; default: 0")
+
+
+def add_models(command: argparse._ActionsContainer) -> None:
+    command.add_argument("--model-id", action="append", default=[], metavar="ID", help="only this model; repeatable")
+
+
+def add_fps(command: argparse.ArgumentParser) -> None:
+    meaning = "rate of folders of frames that have no metadata; default: 24"
+    command.add_argument("--fps", type=values.positive(float), metavar="N", help=meaning)
+
+
 def add_rollouts(command: argparse.ArgumentParser, required: bool) -> None:
     add = command.add_argument
     add("--results", type=Path, required=required, metavar="DIR", help="videos, as <model>/<case>.mp4 or outputs/...")
-    add("--model-id", action="append", default=[], metavar="ID", help="only this model; repeatable")
-    add(
-        "--fps",
-        type=values.positive(float),
-        metavar="N",
-        help="rate of folders of frames that have no metadata; default: 24",
-    )
+    add_models(command)
+    add_fps(command)
 
 
 def add_cases(command: argparse.ArgumentParser, required: bool) -> None:

@@ -28,22 +28,20 @@ def register(commands: options.Commands) -> None:
     add = compare.add_argument
     add("a", metavar="A", help="the baseline: a run, a model's evaluation folder, or RUN:MODEL")
     add("b", metavar="B", help="the candidate, named in any of the same ways")
-    which = compare.add_mutually_exclusive_group().add_argument
-    which("--run-root", type=Path, metavar="DIR", help="A and B are the ids of two models in this run")
-    which("--model-id", action="append", default=[], metavar="ID", help="only this model of both runs; repeatable")
+    which = compare.add_mutually_exclusive_group()
+    which.add_argument("--run-root", type=Path, metavar="DIR", help="A and B are the ids of two models in this run")
+    options.add_models(which)
     add("--fail-on-regression", action="store_true", help="exit 1 if B is worse, lost cases, or fell on too few cases")
     add("--tolerance", type=_tolerance, metavar="FALL", help="a fall that the gate allows; default: 0.01")
     add("--json", type=_json_file, metavar="FILE", help="also write the whole comparison here")
 
     agree = commands.group("agree", "Check the scores against people's blind ratings.")
-    add = agree.add(
-        "export", "rankings:export_pairs", "Write a page on which people rate blind A/B pairs."
-    ).add_argument
-    add("--run-root", type=Path, required=True, metavar="DIR", help="the run; the key to the pairs is kept in it")
-    add("--output-root", type=Path, required=True, metavar="DIR", help="a new folder, to send to the raters")
-    add("--pairs", type=values.positive(int), default=100, metavar="N", help="at most this many; default: 100")
-    add("--model-id", action="append", default=[], metavar="ID", help="only this model; repeatable")
-    add("--seed", type=values.seed, default=0, metavar="N", help="picks the pairs; default: 0")
+    export = agree.add("export", "rankings:export_pairs", "Write a page on which people rate blind A/B pairs.")
+    options.add_run(export, meaning="a run's folder; the key to the pairs is kept in it")
+    options.add_output(export, "a new folder, to send to the raters")
+    export.add_argument("--pairs", type=values.positive(int), default=100, metavar="N", help="at most; default: 100")
+    options.add_models(export)
+    options.add_seed(export, "the pairs")
 
     purpose = "Read ratings back, and show how often each skill and the final score agree with them."
     add = agree.add("report", "rankings:report_agreement", purpose).add_argument

@@ -1,4 +1,4 @@
-"""The commands for writing skills, and for improving them."""
+"""The commands for writing skills, improving them and testing them."""
 
 import argparse
 from pathlib import Path
@@ -22,26 +22,34 @@ def register(commands: options.Commands) -> None:
     options.add_plan(listing)
     listing.add_argument("--library", type=Path, metavar="DIR", help="also show this library's versions")
 
-    add = skills.add(
-        "new", "skills:new", "Write an installable package with a working skill and its tests."
-    ).add_argument
-    add("name", metavar="NAME", help="such as steady-light")
-    add("--output-root", type=Path, required=True, metavar="DIR", help="a new or empty folder, for the package")
+    new = skills.add("new", "skills:new", "Write an installable package with a working skill and its tests.")
+    new.add_argument("name", metavar="NAME", help="such as steady-light")
+    options.add_output(new, "a new or empty folder, for the package")
 
     purpose = "Find gaps, propose changes, and save those that prove themselves as a new version of a library."
     improve = skills.add("improve", "skills:improve", purpose)
+    options.add_run(improve, meaning="a run's folder; its scores are left as they are")
     add = improve.add_argument
-    add("--run-root", type=Path, required=True, metavar="DIR", help="a scored run; its scores are left as they are")
     add("--library", type=Path, metavar="DIR", help="default: the one that --plan pins, or skill-library in the run")
     add("--audit", type=Path, metavar="FILE", help="an audit.json whose misses are gaps; default: the run's, if any")
     add("--ratings", type=Path, nargs="+", action="extend", default=[], metavar="CSV", help="as for `agree report`")
     add("--results", type=Path, metavar="DIR", help="the run's videos, so that ratings can move more than weights")
     add("--manifest", type=Path, metavar="FILE", help="the run's cases; goes with --results")
     add("--assets-root", type=Path, metavar="DIR", help="where the manifest's paths start")
-    add("--fps", type=values.positive(float), metavar="N", help="as it was given to `eval`")
+    options.add_fps(improve)
     add("--skill", metavar="ID", help="look for misses and unanswered questions in this skill only")
     add("--max-gaps", type=values.positive(int), default=3, metavar="N", help="to take on in a round; default: 3")
     add("--worlds", type=_worlds, default=8, metavar="N", help="held out for each proposal; default: 8")
     options.add_resources(improve)
     options.add_judge(improve)
     improve.set_defaults(plan=None, model_id=[], case_id=[], limit=None)
+
+    audit = commands.add(
+        "audit", "scoring:audit", "Test the evaluator itself, by planting faults in clips whose truth is known."
+    )
+    audit.add_argument("--run-root", type=Path, metavar="DIR", help="where audit.json and a log are written")
+    audit.add_argument("--skill", metavar="ID", help="only this skill")
+    options.add_seed(audit, "the rendered worlds")
+    options.add_rollouts(audit, required=False)
+    options.add_cases(audit, required=False)
+    options.add_resources(audit)

@@ -24,8 +24,8 @@ def _add_shared(command: argparse.ArgumentParser, name: str, frames: str, embedd
     add("--benchmark", metavar="NAME|FILE", help="a benchmark's config; the built-in ones are recognised without it")
     add("--videos", type=Path, metavar="DIR", help="searched at any depth; default: the items' own folder")
     add("--limit", type=_COUNT, metavar="N", help="only the first N items")
-    add("--seed", type=values.seed, default=0, metavar="N", help="for every random draw; default: 0")
-    add("--device", type=values.device, metavar="NAME", help="auto (the default), cpu, mps, cuda or cuda:N")
+    options.add_seed(command, "every random draw")
+    options.add_device(command)
     add("--embedder", action="append", default=[], metavar="NAME", help=f"a hub name, a folder, {embedders}")
     add("--trust-remote-code", action="store_true", help="let an embedder run code from its own repository")
     add = command.add_argument_group("model", "To run a model, and not score saved predictions.").add_argument
