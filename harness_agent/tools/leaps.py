@@ -104,6 +104,8 @@ def _examine(film: Film, start: int, points: Array) -> Leap | None:
     distance = _travel(film, onward.points, onward.positions)[0]
     if vacated < _UNSEEN_CHANGE or likeness < 0.5 or distance < _LEAST_PIXELS:
         return None
+    if _vacated(film, start, onward.points[1] - film.drift(start, start + 1)).mean() < vacated / 3:
+        return None  # Nothing has arrived: a place that was covered merely looks like another.
     halfway = [sample(film.frames[position], onward.points.mean(axis=0)) for position in onward.positions]
     if max(difference(onward.colours[0], seen).mean() for seen in halfway) < vacated / 2:
         return None  # A plain body that slides loses a strip behind and gains one in front.
