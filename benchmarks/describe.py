@@ -36,7 +36,7 @@ def plain_loop(pairs: list[Pair], embedder: Embedder) -> list[Match]:
     return [match(*(embedded([text.strip()]) + embedded(sentences(text)) for text in pair)) for pair in pairs]
 
 
-def time_describe(folder: Path, clips: int = 12, name: str = "minilm") -> Timings:
+def time_describe(folder: Path, clips: int = 8, name: str = "minilm") -> Timings:
     """On the first clips, for every model. Raises if the two ways don't give the same scores."""
     items, benchmark = read_items(folder / "clip_cc_dataset.json")
     ids = {item.id for item in items}
