@@ -3,24 +3,39 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
 
-from harness_agent.taxonomy import Family, Law, law_of_scene, parse_keys, snake_case
+from harness_agent.errors import InputError
+from harness_agent.taxonomy import Family, Law, law_of_scene, letters, parse_keys, snake_case
 
 MAX_ID_BYTES = 200
+MAX_CHUNKS = 2000
 
 
-def _file_name(name: str) -> str:
+def file_name(name: str) -> str:
+    if re.search(r"[\ud800-\udfff]", name):
+        raise ValueError(f"{name!r} is not UTF-8 text")
     if not name or name.startswith(".") or re.search(r"[/\\\x00-\x1f]", name) or len(name.encode()) > MAX_ID_BYTES:
-        raise ValueError(f"{name!r} can't name a file: use 1 to {MAX_ID_BYTES} bytes, no slash and no leading dot")
+        shown = name[: MAX_ID_BYTES + 1]
+        raise ValueError(f"{shown!r} can't name a file: use 1 to {MAX_ID_BYTES} bytes, no slash and no leading dot")
     return name
 
 
 def fold(name: str) -> str:
     """The form in which names are compared, since macOS ignores letter case and composition."""
     return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def require_distinct(kind: str, names: Iterable[str]) -> None:
+    """On some disks, names that fold alike would share their files."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(fold(name), name)) != name:
+            raise InputError(f"The {kind} {other!r} and {name!r} differ only in letter case or spacing; rename one")
 
 
 def _box(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
@@ -41,7 +56,7 @@ def _pose(rows: list[list[float]]) -> list[list[float]]:
 
 
 AnySpelling = BeforeValidator(lambda value: snake_case(value) if isinstance(value, str) else value)
-FileName = Annotated[str, AfterValidator(_file_name)]
+FileName = Annotated[str, AfterValidator(file_name)]
 Phrases = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -57,12 +72,18 @@ class Section(BaseModel):
     def _tidy(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        # Otherwise `Probe_Family` would be kept as an unknown field, and its value ignored.
-        return {
-            snake_case(key) if snake_case(key) in cls.model_fields else key: value
-            for key, value in data.items()
-            if value is not None and value != ""
-        }
+        fields, tidied = cls.model_fields, dict[str, Any]()
+        for key, value in data.items():
+            # Otherwise `Probe_Family` or `probeFamily` would be kept as an unknown field, and its value ignored.
+            name = key if key in fields else _spellings(cls).get(letters(str(key)), key)
+            if value is not None and value != "" and tidied.setdefault(name, value) not in (value,):
+                raise ValueError(f"{name} is given twice, in two spellings, with different values")
+        return tidied
+
+
+@cache
+def _spellings(section: type[Section]) -> dict[str, str]:
+    return {letters(name): name for name in section.model_fields}
 
 
 class Taxonomy(Section):
@@ -135,7 +156,7 @@ class Chunk(Section):
 class Action(Section):
     text: str = ""
     parameters: dict[str, Any] = Field(default_factory=dict)
-    chunks: list[Chunk] = Field(default_factory=list, max_length=2000)
+    chunks: list[Chunk] = Field(default_factory=list, max_length=MAX_CHUNKS)
 
     @model_validator(mode="after")
     def _name_chunks(self) -> Self:
@@ -181,7 +202,7 @@ class Expectations(Section):
     target_box: Annotated[tuple[float, float, float, float], AfterValidator(_box)] | None = None
     expected_outcome: Phrases = Field(default_factory=list)
     negative_constraints: Phrases = Field(default_factory=list)
-    closed_loop_pairs: list[RevisitPair] = Field(default_factory=list)
+    closed_loop_pairs: list[RevisitPair] = Field(default_factory=list, max_length=MAX_CHUNKS)
     return_window: RevisitPair | None = None
     visibility_plan: VisibilityPlan = VisibilityPlan()
     offscreen_evolution_spec: OffscreenSpec | None = None
@@ -249,8 +270,10 @@ class Case(Section):
     @property
     def revisits(self) -> list[tuple[int, int]]:
         """The index of each chunk that leaves a view, with that of the chunk that ends back at it."""
-        pairs = ((self.chunk_index(p.reference_chunk), self.chunk_index(p.return_chunk)) for p in self._named_pairs())
-        return list(dict.fromkeys(pairs))
+        if not (pairs := self._named_pairs()):
+            return []
+        index = {fold(chunk.chunk_id): number for number, chunk in enumerate(self.chunks)}
+        return list(dict.fromkeys((index[fold(p.reference_chunk)], index[fold(p.return_chunk)]) for p in pairs))
 
     def chunk_index(self, chunk_id: str) -> int:
         return [fold(chunk.chunk_id) for chunk in self.chunks].index(fold(chunk_id))

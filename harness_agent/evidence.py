@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
 Unit = Annotated[float, Field(ge=0, le=1)]
+Cited = Annotated[str, Field(pattern=r"^[^/\x00]+\.frames/[^./\x00][^/\x00]*$")]
+"""A file in the folder beside a tree. The tree may be someone else's, so it can name no other."""
 FAULT_BELOW = 0.8
 """A finding names a fault exactly when its value is below this."""
 
@@ -49,7 +51,7 @@ class FrameLeaf(Node):
     index: int = Field(ge=0)
     time: float
     boxes: list[tuple[Unit, Unit, Unit, Unit]]
-    image: str = Field(description="Relative to the tree's file")
+    image: Cited = Field(description="Relative to the tree's file")
 
 
 class Pruning(Record):
@@ -159,6 +161,7 @@ class Hashes(Record):
     exam: str = Field(description="Of everything that must be equal for two scores to be compared")
     rollout: str = Field(description="Of the video with its frame rate and chunk lengths")
     sitting: str = Field(default="", description="Of the rollout, the case and the initial image")
+    engine: str = Field(default="", description="Of the code that wrote the tree and its scores file")
     skills: dict[str, str] = Field(default_factory=dict, description="Of all else that each skill's answers depend on")
 
 
@@ -170,7 +173,7 @@ class VideoFacts(Record):
     duration: float = 0
     clock: str = Field(default="", description="Where the frames' times came from")
     chunks: list[tuple[float, float]] = Field(default_factory=list)
-    playback: str | None = Field(default=None, description="A copy that browsers play, relative to the tree's file")
+    playback: Cited | None = Field(default=None, description="A copy that browsers play, relative to the tree's file")
 
 
 class Command(Record):
@@ -184,7 +187,7 @@ class Task(Record):
 
     action: str = ""
     commands: list[Command] = Field(default_factory=list, description="One for each of the video's chunks, or none")
-    initial_image: str | None = Field(default=None, description="Relative to the tree's file")
+    initial_image: Cited | None = Field(default=None, description="Relative to the tree's file")
 
 
 def rollout_name(case_id: str, sample: int) -> str:

@@ -11,11 +11,13 @@ from harness_agent.case import Case, Section, fold
 from harness_agent.errors import InputError
 from harness_agent.files import read_json, validate
 
+MAX_CASES = 100_000
+
 
 class Document(Section):
     schema_version: Literal["harnesseval.case_manifest"] = "harnesseval.case_manifest"
     dataset_id: str = ""
-    cases: list[dict[str, Any]] = Field(min_length=1)
+    cases: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_CASES)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def load_manifest(path: Path, assets_root: Path | None = None) -> Manifest:
     document = validate(Document, data, path)
     cases: dict[str, Case] = {}
     for number, fields in enumerate(document.cases, 1):
-        case = validate(Case, fields, f"{path}: case {fields.get('case_id', number)!r}")
+        case = validate(Case, fields, f"{path}: case {fields.get('case_id', number)!r:.220}")
         if cases.setdefault(fold(case.case_id), case) is not case:
             raise InputError(f"{path}: case {case.case_id!r}: case_id: an earlier case has the same id")
     roots = [assets_root] if assets_root else [path.parent, Path.cwd()]

@@ -8,6 +8,7 @@ import av
 import numpy as np
 
 from harness_agent.clip import Clip
+from harness_agent.container import open_video
 from harness_agent.rollouts import Rollout
 
 MAX_BYTES = 8 * 2**20
@@ -30,23 +31,19 @@ def _plays_as_it_is(path: Path, clip: Clip) -> bool:
     if path.suffix.lower() not in _PLAYED or not path.is_file() or path.stat().st_size > MAX_BYTES:
         return False
     demuxer, video_codecs, audio_codecs = _PLAYED[path.suffix.lower()]
-    try:
-        with path.open("rb") as file, av.open(file, "r", demuxer, metadata_errors="replace") as container:
-            if len(container.streams.video) != 1:
-                return False
-            video = container.streams.video[0]
-            return (
-                all(stream.codec_context for stream in (video, *container.streams.audio))
-                and video.codec_context.name in video_codecs
-                and video.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
-                and not (video.profile or "").startswith(_UNPLAYED_PROFILES)
-                and all(audio.codec_context.name in audio_codecs for audio in container.streams.audio)
-                # The tree counts from the first frame, and a browser from the container's zero.
-                and video.start_time == 0
-                and (container.duration or 0) / av.time_base >= clip.duration
-            )
-    except av.FFmpegError:  # It is some other container under this suffix.
-        return False
+    with open_video(path) as (container, video):
+        return (
+            container.format.name.startswith(demuxer)
+            and len(container.streams.video) == 1
+            and all(stream.codec_context for stream in container.streams.audio)
+            and video.codec_context.name in video_codecs
+            and video.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
+            and not (video.profile or "").startswith(_UNPLAYED_PROFILES)
+            and all(audio.codec_context.name in audio_codecs for audio in container.streams.audio)
+            # The tree counts from the first frame, and a browser from the container's zero.
+            and video.start_time == 0
+            and (container.duration or 0) / av.time_base >= clip.duration
+        )
 
 
 def _preview(clip: Clip) -> bytes:

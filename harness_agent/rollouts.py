@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
-from harness_agent.case import Case, Section, fold
+from harness_agent.case import Case, Section, file_name, fold, require_distinct
 from harness_agent.errors import InputError, RolloutError
 from harness_agent.files import digest_files, read_model
+from harness_agent.values import MAX_FPS
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".gif", ".apng", ".ts", ".mts", ".m2ts"}
@@ -21,11 +23,12 @@ VIDEO_SUFFIXES = frozenset(
 )
 FRAME_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"})
 DEFAULT_FPS = 24.0
+MAX_BYTES = 64 * 2**30
 
 
 class Concat(Section):
     fps: str | None = None
-    segment_frame_counts: list[PositiveInt] = Field(default_factory=list)
+    segment_frame_counts: list[Annotated[int, Field(gt=0, le=10**9)]] = Field(default_factory=list)
     drop_first_frame_after_first: bool = False
 
     @property
@@ -62,7 +65,11 @@ class Rollout:
         if len(self.candidates) > 1:
             names = " and ".join(path.relative_to(self.results).as_posix() for path in self.candidates)
             raise RolloutError(f"{names} are both videos of this case; keep one")
-        return _numbered_frames(self.path) if self.path.is_dir() else [self.path]
+        if self.path.is_dir():
+            return _numbered_frames(self.path)
+        if self.path.is_file() and self.path.stat().st_size > MAX_BYTES:  # Even hashing it would take minutes.
+            raise RolloutError(f"{self.path.name} is larger than the limit of {MAX_BYTES >> 30} GiB")
+        return [self.path]
 
     def metadata(self) -> Metadata:
         if self.path.is_dir():
@@ -76,7 +83,8 @@ class Rollout:
         metadata = self.metadata()
         if typed := metadata.fps or metadata.concat.fps:
             with suppress(ValueError, ZeroDivisionError):
-                if 0 < (rate := Fraction(typed)) <= 1000:
+                # Fraction would work out every digit of 1e999999999.
+                if 0 < (rate := Fraction(typed) if "/" in typed else float(typed)) <= MAX_FPS:
                     return float(rate), "metadata.json"
             raise RolloutError(f"metadata.json: fps is {typed!r}; expected a rate such as 24 or 30000/1001")
         return (self.fps, "--fps") if self.fps else (DEFAULT_FPS, "the default")
@@ -111,6 +119,12 @@ def find_rollouts(
     if unknown := [model_id for model_id in model_ids if fold(model_id) not in map(fold, videos)]:
         raise InputError(f"{results} has no videos by {some(unknown)}. Found the models: {some(sorted(videos))}")
     models = {model: named for model, named in sorted(videos.items()) if not wanted or fold(model) in wanted}
+    require_distinct("models", models)
+    for model in models:
+        try:
+            file_name(model)
+        except ValueError as error:
+            raise InputError(f"{results}: a model's folder must be renamed: {error}") from error
     ids = {fold(case.case_id): case.case_id for case in cases}
     rollouts: dict[str, dict[str, list[Rollout]]] = {}
     unmatched = []
@@ -120,7 +134,7 @@ def find_rollouts(
             stem, _, number = name.rpartition("@")
             if name in ids:
                 samples[ids[name], 1] += paths
-            elif stem in ids and re.fullmatch(r"[0-9]{1,18}", number):
+            elif stem in ids and re.fullmatch(r"[0-9]{1,15}", number) and f"{stem}@{int(number)}" not in ids:
                 samples[ids[stem], int(number)] += paths
             else:
                 unmatched += [path.relative_to(results).as_posix() for path in paths]
@@ -147,16 +161,25 @@ def _videos_in(model_folder: Path, frames: bool = True) -> Iterator[tuple[str, P
     """A generation that crashed may leave its input images behind, and they are not a video."""
     for entry in entries(model_folder):
         if not entry.is_dir():
-            if entry.suffix.lower() in VIDEO_SUFFIXES:
+            if _has_video_suffix(entry):
                 yield entry.stem, entry
         elif outputs := [path for path in entries(entry) if _is_output(path)]:
             yield from ((entry.name, path) for path in outputs)
-        elif frames and sum(bool(_frame_number(path)) for path in entries(entry)) > 1:
+        elif frames and is_video(entry):
             yield entry.name, entry
 
 
+def is_video(path: Path) -> bool:
+    """By its name, or the names in it."""
+    return sum(bool(_frame_number(p)) for p in entries(path)) > 1 if path.is_dir() else _has_video_suffix(path)
+
+
+def _has_video_suffix(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
 def _is_output(path: Path) -> bool:
-    return path.stem.lower() == "output" and path.suffix.lower() in VIDEO_SUFFIXES
+    return path.stem.lower() == "output" and _has_video_suffix(path)
 
 
 def _frame_number(path: Path) -> tuple[int, ...]:

@@ -1,5 +1,7 @@
 """`verify run`: does every stored figure follow from the trees? Loads no model."""
 
+import csv
+import io
 import json
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
@@ -8,14 +10,19 @@ from typing import Any
 from harness_agent.case import Case
 from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree
-from harness_agent.files import digest, read_text, to_json
+from harness_agent.exam import ENGINE
+from harness_agent.files import read_text, to_json
+from harness_agent.planning import case_hash
 from harness_agent.rankings.leaderboard import summarise
 from harness_agent.results import Gap, Result, result_of, stored_results
 from harness_agent.score_file import score_file
 from harness_agent.scoring import Formula, score_root
+from harness_agent.sources import source_digest
 from harness_agent.store import EvaluationFolder, Folder, Place, Roster, RunFolder
-from harness_agent.tables import summary_files
+from harness_agent.tables import summary_files, tables_version
 from harness_agent.verify import prune
+
+_SENTENCES = ("reasoning", "reason", "notes")
 
 
 def check_run(run: RunFolder, cases: Sequence[Case] = ()) -> Iterator[str]:
@@ -30,7 +37,7 @@ def check_run(run: RunFolder, cases: Sequence[Case] = ()) -> Iterator[str]:
         folder = run.evaluation(model_id)
         known = yield from _check_evaluation(folder, cases, roster)
         results[model_id] = stored_results(folder, roster, known)
-    yield from _check_files(run, summary_files(summarise(roster, results)))
+    yield from _check_files(run, summary_files(summarise(roster, results)), roster.written_by == tables_version())
 
 
 def check_evaluation(folder: EvaluationFolder, cases: Sequence[Case] = ()) -> Iterator[str]:
@@ -56,7 +63,7 @@ def _check_evaluation(
     ]
     for family, case_id in dict.fromkeys(unscored):
         yield f"{folder.tree_path(family, case_id)}: the case has no score under this run's plan and manifest"
-    hashes, known = {case.case_id: digest(case) for case in cases}, {}
+    hashes, known = {case.case_id: case_hash(case) for case in cases}, {}
     for entry, places in roster.rollouts(folder.model_id):
         if not places:
             yield f"{folder.tree_path(entry.family, entry.case_id)}: missing, since the model has no video for the case"
@@ -75,7 +82,7 @@ def _check_evaluation(
                 yield f"{path}: {tree.root.reasoning}"
             yield from check_tree(tree, folder, place)
     results = {folder.model_id: stored_results(folder, roster, known)}
-    yield from _check_files(folder, summary_files(summarise(roster, results)))
+    yield from _check_files(folder, summary_files(summarise(roster, results)), roster.written_by == tables_version())
     return {} if unscored else known
 
 
@@ -99,9 +106,12 @@ def check_tree(tree: EvidenceTree, folder: EvaluationFolder, place: Place) -> It
     except InputError as error:
         yield str(error)
         return
+    exact = tree.hashes.engine == source_digest(ENGINE)
     if expected != tree.root:
-        yield f"{path}: {_difference(tree.root.model_dump(), expected.model_dump(), 'root')}"
-    yield from _check_files(Folder(scores_path.parent), {scores_path.name: to_json(score_file(tree))})
+        stored, wanted = tree.root.model_dump(), expected.model_dump()
+        if difference := _difference(stored, wanted if exact else _as_written(stored, wanted), "root"):
+            yield f"{path}: {difference}"
+    yield from _check_files(Folder(scores_path.parent), {scores_path.name: to_json(score_file(tree))}, exact)
 
 
 def _has_content(path: Path) -> bool:
@@ -123,23 +133,40 @@ def _own_formulas(tree: EvidenceTree, path: Path) -> dict[str, Formula]:
     return {skill_id: object.__new__(skill).score for skill_id, skill in classes.items()}
 
 
-def _check_files(folder: Folder, expected: dict[str, str]) -> Iterator[str]:
+def _check_files(folder: Folder, expected: dict[str, str], exact: bool) -> Iterator[str]:
+    """Files that another version wrote are not `exact`: only their figures must agree, and none of Markdown's."""
     for name, text in expected.items():
         path = folder.path / name
         try:
             if (stored := read_text(path)) == text:
                 continue
             if name.endswith(".json"):
-                difference = _difference(json.loads(stored), json.loads(text), "")
+                found, wanted, place = json.loads(stored), json.loads(text), ""
+            elif exact:
+                found, wanted, place = *(dict(enumerate(each.splitlines(), 1)) for each in (stored, text)), "line"
+            elif name.endswith(".csv"):
+                found, wanted, place = *(list(csv.DictReader(io.StringIO(each))) for each in (stored, text)), "row"
             else:
-                found, wanted = (dict(enumerate(lines.splitlines(), 1)) for lines in (stored, text))
-                difference = _difference(found, wanted, "line")
+                continue
+            difference = _difference(found, wanted if exact else _as_written(found, wanted), place)
         except InputError as error:
             yield str(error)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             yield f"{path}: not valid JSON: {error}"
+        except csv.Error as error:
+            yield f"{path}: not valid CSV: {error}"
         else:
             yield from [f"{path}: {difference.strip()}"] if difference else []
+
+
+def _as_written(stored: Any, expected: Any) -> Any:
+    """What is expected, in the stored document's words, and without the fields that have been added since."""
+    if isinstance(stored, dict) and isinstance(expected, dict):
+        shared = [key for key in expected if key in stored]
+        return {key: stored[key] if key in _SENTENCES else _as_written(stored[key], expected[key]) for key in shared}
+    if isinstance(stored, list) and isinstance(expected, list) and len(stored) == len(expected):
+        return list(map(_as_written, stored, expected))
+    return expected
 
 
 def _difference(stored: Any, expected: Any, place: str) -> str | None:
@@ -150,7 +177,7 @@ def _difference(stored: Any, expected: Any, place: str) -> str | None:
         stored, expected = dict(enumerate(stored)), dict(enumerate(expected))
     if isinstance(stored, dict) and isinstance(expected, dict):
         # Figures are named before the sentences that quote them.
-        for key in sorted(expected | stored, key=lambda key: key in ("reasoning", "reason")):
+        for key in sorted(expected | stored, key=lambda key: key in _SENTENCES):
             if difference := _difference(stored.get(key, "absent"), expected.get(key, "absent"), f"{place} {key}"):
                 return difference
     return f"{place} is {str(stored)[:120]}, but the evidence gives {str(expected)[:120]}"

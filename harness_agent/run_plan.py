@@ -1,7 +1,6 @@
 """The plan of a whole run: its tools, skills, weights and thresholds."""
 
 import os
-import tomllib
 from functools import cached_property, reduce
 from importlib import resources
 from pathlib import Path
@@ -11,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harness_agent.case import AnySpelling
 from harness_agent.errors import InputError
-from harness_agent.files import digest, digest_files, read_text, validate
+from harness_agent.files import digest, digest_files, read_toml, validate
 from harness_agent.library import Changes, Library
 
 BUILT_IN = ("default", "full")
+_MOST_EXTENDED = 100
 _WEIGHTS_VARIABLES = {"raft": "HARNESSEVAL_RAFT_WEIGHTS", "yolo": "HARNESSEVAL_YOLO_WEIGHTS"}
 
 
@@ -65,7 +65,7 @@ class VerifierRules(Table):
 
 class SkillSettings(Table):
     enabled: bool = True
-    weight: float = Field(default=1.0, gt=0)
+    weight: float = Field(default=1.0, ge=1e-6, le=1e6)
     params: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -174,10 +174,9 @@ def _read_table(choice: str, children: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"no plan {choice!r}: give {', '.join(BUILT_IN)} or the path of a TOML file")
     if path.resolve() in children:
         raise InputError(f"{path}: extends itself")
-    try:
-        table = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+    if len(children) > _MOST_EXTENDED:
+        raise InputError(f"{children[0]}: extends more than {_MOST_EXTENDED} plans, one after another")
+    table = read_toml(path)
     if not built_in:
         _resolve_weights(table, path)
     elif choice.lower() == "default":
@@ -195,7 +194,7 @@ def _read_table(choice: str, children: tuple[Path, ...]) -> dict[str, Any]:
 
 def _from_library(pin: Pin, plan_path: Path) -> dict[str, Any]:
     """A version stands between the plan that pins it and the plan that this extends."""
-    folder = (plan_path.parent / pin.path.expanduser()).absolute()
+    folder = (plan_path.parent / _from_home(pin.path)).absolute()
     version = Library(folder).version(pin.version)
     if pin.digest not in (None, version.digest):
         raise InputError(f"{plan_path}: version {pin.version} of {folder} is {version.digest}, not {pin.digest}")
@@ -217,15 +216,20 @@ def _resolve_weights(table: dict[str, Any], plan_path: Path) -> None:
         if isinstance(value, dict) and key != "skills":
             _resolve_weights(value, plan_path)
         elif key == "model" and isinstance(value, str) and value:
-            path = plan_path.parent / Path(value).expanduser()
+            path = plan_path.parent / _from_home(value)
             if path.exists() or value.startswith((".", "/", "~")) or value.endswith((".safetensors", ".pth")):
                 table[key] = _existing(path, str(plan_path))
 
 
 def _existing(path: Path, named_by: str) -> str:
-    if not path.expanduser().exists():
+    if not _from_home(path).exists():
         raise InputError(f"{named_by}: no weights at {path}")
-    return str(path.expanduser().absolute())
+    return str(_from_home(path).absolute())
+
+
+def _from_home(path: str | Path) -> Path:
+    """`Path.expanduser` would raise for a user that this machine lacks."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -90,8 +90,10 @@ def evaluate(
     run, shard = RunFolder(work.run_root), work.shard
     if shard and plan.judge:
         plan = plan.with_judge(plan.judge.model_copy(update={"ledger": f"usage-{shard.name}.json"}))
-    with _logged(run, shard) as log, ExitStack() as held:
+    with ExitStack() as held, ExitStack() as logging_on:
         held.enter_context(run.locked())
+        log = logging_on.enter_context(_logged(run, shard))
+        run.claim(work.found.rollouts)
         hearing = hear(plan, work.manifest, work.found, resources.devices[0])
         evaluator, earlier = hearing.evaluator, run.roster_if_any()
         exams = _exams(evaluator, work, earlier, run.path / "cache" / "plans")
@@ -122,6 +124,9 @@ def evaluate(
             if root.score is None:
                 unscored[root.reasoning].append(job.rollout.name)
             progress(done, len(jobs))
+        for job in jobs:
+            if job.exam.place(job.rollout) not in results:
+                _withdraw(evaluator, job, "The judge's budget was spent before its turn.")
         failures += [f"{some(sorted(names), 3)}: {reason}" for reason, names in unscored.items()]
         if shard:
             held.enter_context(run.locked())
@@ -175,6 +180,7 @@ def _stored(job: _Job) -> Result | Gap | None:
         tree = job.run.tree(place := job.exam.place(job.rollout))
         if (
             (tree.video.path, tree.hashes) == (job.rollout.name, job.exam.hashes(job.rollout))
+            and tree.hashes.video
             and tree.root.score is not None
             and all(skill.status != "error" for skill in tree.root.skills)
             and not any(check_tree(tree, job.run.evaluation(place.model_id), place))
@@ -197,14 +203,25 @@ def _score(evaluator: Evaluator, job: _Job) -> Scored | BudgetSpent:
 
 def _earlier(job: _Job, hashes: Hashes) -> Scored | None:
     """A sound result for the same video and case, under any plan, and under this name or another."""
+    if not hashes.video:  # It could not be read, so nothing says which video this is.
+        return None
     for place in filter(None, (job.run.place_of(hashes.sitting), job.exam.place(job.rollout))):
         with suppress(InputError, OSError):
-            tree = job.run.tree(place)
-            if tree.hashes.sitting == hashes.sitting and not any(
-                check_tree(tree, job.run.evaluation(place.model_id), place)
+            earlier = job.run.load(place)
+            if (
+                earlier.tree.hashes.sitting == hashes.sitting
+                and not any(check_tree(earlier.tree, job.run.evaluation(place.model_id), place))
+                and job.run.tree(place).hashes == earlier.tree.hashes  # Not replaced while its frames were read.
             ):
-                return job.run.load(place)
+                return earlier
     return None
+
+
+def _withdraw(evaluator: Evaluator, job: _Job, reason: str) -> None:
+    """A rollout that is left undone must not keep the score of the video that it replaced."""
+    with suppress(InputError):
+        if job.run.tree(job.exam.place(job.rollout)).hashes.rollout != job.exam.hashes(job.rollout).rollout:
+            job.run.save(evaluator.failed(job.exam, job.rollout, reason))
 
 
 def _prepare_judge(judge: Judge, work: Work, exams: Sequence[Exam], needed: bool) -> None:

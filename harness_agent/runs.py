@@ -27,6 +27,7 @@ class Run:
         if not is_run(self.path):
             raise InputError(f"{self.path} is not a run. Give the folder that `harnesseval eval` took as --run-root.")
         self.folder = RunFolder(self.path)
+        self.folder.refuse_outside_links()
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"

@@ -95,7 +95,7 @@ def inputs(
 ) -> tuple[Manifest, list[Case], Found]:
     manifest = load_manifest(manifest_path, assets_root)
     cases = manifest.select(case_ids, checked("limit", limit, values.positive(int)))
-    found = find_rollouts(results, manifest.cases, model_ids, checked("fps", fps, values.positive(float)))
+    found = find_rollouts(results, manifest.cases, model_ids, checked("fps", fps, values.fps))
     if found.unmatched:
         logger.warning("%d videos carry the name of no case, such as %s", len(found.unmatched), found.unmatched[0])
     return manifest, cases, found

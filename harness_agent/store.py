@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,19 @@ from typing import Any, Literal, NamedTuple
 from filelock import FileLock, Timeout
 from pydantic import Field, TypeAdapter, ValidationError
 
-from harness_agent.case import Counterfactual, FileName
+from harness_agent.case import Counterfactual, FileName, require_distinct
+from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree, Record, rollout_name
-from harness_agent.files import digest, read_bytes, read_model, read_ours, to_json, write_atomically
+from harness_agent.files import digest, read_bytes, read_model, read_ours, set_aside, to_json, write_atomically
 from harness_agent.score_file import score_file
 from harness_agent.taxonomy import Family
 
+_RESULTS = ("summary.json", "leaderboard_latest.json", "leaderboard_latest.csv", "LEADERBOARD.md", "report/index.html")
+_OURS = (
+    *("run.json", "audit.json", *_RESULTS, "harnesseval", "rollout_scores"),
+    *("agreement", "cache", "filter", "judge", "logs", "plans", "report", "skill-library"),
+)
+"""What commands read or write in a run's folder, which may hold other things too."""
 logger = logging.getLogger(__name__)
 
 
@@ -54,6 +61,7 @@ class Roster(Record):
     dataset_id: str
     plan: str
     plan_hash: str
+    written_by: str = Field(default="", description="The hash of the code that wrote the leaderboard beside it")
     settings: dict[str, Any] = Field(default_factory=dict, description="What `plan_hash` is the hash of")
     judge: str | None = Field(default=None, description="Named only if it passed its controls")
     cases: list[Entry]
@@ -112,6 +120,26 @@ class Folder:
     def roster_if_any(self) -> Roster | None:
         return self.roster() if self.roster_path.exists() else None
 
+    def refuse_outside_links(self) -> None:
+        """In a run from someone else, one could have any file of the user's copied, printed or written over."""
+        root = self.path.resolve()
+        for link in (link for name in _OURS for link in _links(self.path / name)):
+            if not Path(target := os.path.realpath(link)).is_relative_to(root):
+                raise InputError(f"{link} is a link to {target}, outside {self.path}; remove it, or put a copy there")
+
+
+def _links(path: Path) -> Iterator[Path]:
+    folders: list[Path | str] = [] if path.is_symlink() else [path]
+    yield from [] if folders else [path]
+    for folder in folders:
+        # It may be a file, or a shard may be replacing it.
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    yield Path(entry)
+                elif entry.is_dir():
+                    folders.append(entry.path)
+
 
 @dataclass(frozen=True)
 class EvaluationFolder(Folder):
@@ -132,6 +160,16 @@ class EvaluationFolder(Folder):
 class RunFolder(Folder):
     def evaluation(self, model_id: str) -> EvaluationFolder:
         return EvaluationFolder(self.path / f"harnesseval/models/{model_id}/evaluation", model_id)
+
+    def claim(self, model_ids: Iterable[str]) -> None:
+        """Make way for these models' results. Ours follow a run.json, so any without one are the user's own."""
+        earlier = self.roster_if_any()
+        require_distinct("models", [*(earlier.missing if earlier else ()), *(model_ids := list(model_ids))])
+        if not earlier:
+            set_aside(*(self.path / name for name in _RESULTS))
+        for folder in map(self.evaluation, model_ids):
+            if (folder.path / "summary.json").exists() and not folder.roster_path.exists():  # HarnessEval-W's.
+                set_aside(folder.path)
 
     def tree_path(self, place: Place) -> Path:
         return self.evaluation(place.model_id).tree_path(place.family, place.name)
@@ -162,8 +200,8 @@ class RunFolder(Folder):
 
     def place_of(self, sitting: str) -> Place | None:
         """Where the answers for a video and case with this hash were last saved."""
-        with suppress(OSError, ValidationError):
-            return _PLACE.validate_json(self._pointer(sitting).read_bytes())
+        with suppress(InputError, ValidationError):
+            return _PLACE.validate_json(read_bytes(self._pointer(sitting)))
         return None
 
     def note_results(self, folder: Path) -> None:
@@ -171,11 +209,12 @@ class RunFolder(Folder):
         write_atomically(self.path / "cache" / "results" / digest(ascii(folder)), bytes(folder))
 
     def results_folders(self) -> list[Path]:
-        return [Path(os.fsdecode(note.read_bytes())) for note in sorted(self.path.glob("cache/results/[!.]*"))]
+        return [Path(os.fsdecode(read_bytes(note))) for note in sorted(self.path.glob("cache/results/[!.]*"))]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the run against other commands that write its leaderboard."""
+        self.refuse_outside_links()
         (self.path / "logs").mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / "logs" / ".lock")
         try:

@@ -83,6 +83,11 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
+def letters(name: str) -> str:
+    """`Question ID`, `questionId` and `question_id` are one name."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
 def parse_keys(typed: str) -> tuple[str, ...]:
     """`Cam_Left + w` gives `("W", "left")`."""
     pressed = set()

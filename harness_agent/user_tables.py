@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,11 @@ from pathlib import Path
 
 from harness_agent.errors import InputError
 from harness_agent.files import read_text
-from harness_agent.taxonomy import snake_case
+from harness_agent.taxonomy import letters, snake_case
 
 _SEPARATORS = ",;\t|"
+MAX_ROWS = 1_000_000
+MAX_CELLS = 20_000_000
 _HEADER_WITHIN = 50
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
@@ -44,10 +45,10 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: a workbook can't be read; save the sheet as CSV UTF-8")
     text, layouts = read_text(path), layouts or (list(columns),)
-    known = {_letters(spelling): name for name, others in columns.items() for spelling in (name, *others)}
+    known = {letters(spelling): name for name, others in columns.items() for spelling in (name, *others)}
 
     def names(cells: list[str]) -> list[str]:
-        return [known.get(_letters(cell), snake_case(cell)) for cell in cells]
+        return [known.get(letters(cell), snake_case(cell)) for cell in cells]
 
     seen: list[list[str]] = [[]]
     for separator in _SEPARATORS:
@@ -66,9 +67,15 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
     raise InputError(f"{path}: found no header with the columns {wanted} ({found})")
 
 
+def check_table_size(path: Path, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        raise InputError(f"{path}: larger than the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
+
+
 def _rows(path: Path, text: str, separator: str, header_line: int, names: list[str]) -> Iterator[Row]:
     heading: list[str] = []
-    for line, cells in _records(path, text, separator, strict=True, start=header_line):
+    for count, (line, cells) in enumerate(_records(path, text, separator, strict=True, start=header_line)):
+        check_table_size(path, count, len(names))
         row = Row(path, line, dict.fromkeys(names, ""))
         heading = heading or cells
         if cells == heading:  # The header, here or again where files were joined.
@@ -93,7 +100,3 @@ def _records(path: Path, text: str, separator: str, strict: bool, start: int = 1
             line = start + reader.line_num
     except csv.Error as error:
         raise InputError(f"{path}: line {line}: not valid CSV ({error}); look for a stray quotation mark") from error
-
-
-def _letters(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading.casefold())

@@ -1,23 +1,28 @@
 """The rules for single values, whether they come from a flag, a variable or the Python API."""
 
 import argparse
-import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import urlsplit
 
+MAX_FPS = 1000
 Number = TypeVar("Number", int, float)
 
 
-def positive(kind: type[Number]) -> Callable[[str], Number]:
+def positive(kind: type[Number], most: int = 10**9) -> Callable[[str], Number]:
+    """Clocks and sockets overflow on much more than the default `most`."""
+
     def number(text: str) -> Number:
-        if not 0 < kind(text) < math.inf:
-            raise argparse.ArgumentTypeError(f"expected a number above 0, not {text}")
+        if not 0 < kind(text) <= most:
+            raise argparse.ArgumentTypeError(f"expected a number above 0 and at most {most:,}, not {text}")
         return kind(text)
 
     return number
+
+
+fps = positive(float, MAX_FPS)
 
 
 def device(text: str) -> str:

@@ -92,8 +92,11 @@ def test_chromium_shows_each_frame_upright_at_the_time_that_the_tree_gives_it(tm
         const canvas = new OffscreenCanvas(8, 8).getContext("2d", { willReadFrequently: true });
         const colours = [];
         for (const time of times) {
+            // On a busy machine, `seeked` can come before the new frame does.
+            const shown = new Promise((done) => video.requestVideoFrameCallback(done));
             video.currentTime = time;
             await new Promise((done, failed) => Object.assign(video, { onseeked: done, onerror: failed }));
+            await Promise.race([shown, new Promise((done) => setTimeout(done, 200))]);
             canvas.drawImage(video, 0, 0, 8, 8);
             colours.push([...canvas.getImageData(1, 1, 1, 1).data.slice(0, 3)]);
         }

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from harness_agent import arrays, video
+from harness_agent import arrays, container
 from harness_agent.case import Case
 from harness_agent.errors import InputError, RolloutError
 from harness_agent.evaluator import chunk_spans
@@ -110,8 +110,8 @@ def test_a_header_that_overstates_the_count_gives_the_frames_that_are_there(tmp_
     struct.pack_into("<I", data, data.index(b"avih") + 24, 500)
     struct.pack_into("<I", data, data.index(b"strh") + 40, 500)
     path.write_bytes(data)
-    with av.open(path) as container:
-        assert container.streams.video[0].frames == 500
+    with av.open(path) as source:
+        assert source.streams.video[0].frames == 500
     assert len(read_video(path)) == 10
 
 
@@ -136,13 +136,13 @@ def test_a_truncated_file_gets_no_score(evaluator, tmp_path, name, settings):
 
 def test_empty_audio_only_and_disguised_files_name_their_cause(tmp_path):
     (tmp_path / "empty.mp4").touch()
-    with av.open(tmp_path / "audio.mp4", "w") as container:
+    with av.open(tmp_path / "audio.mp4", "w") as target:
         stream, sound = (
-            container.add_stream("aac", 8000),
+            target.add_stream("aac", 8000),
             av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono"),
         )
         sound.sample_rate = 8000
-        container.mux([*stream.encode(sound), *stream.encode()])
+        target.mux([*stream.encode(sound), *stream.encode()])
     encode(tmp_path / "real.mp4", ramp_frames(5))
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
     for name, cause in (("empty.mp4", "is empty"), ("audio.mp4", "only audio"), ("list.mp4", "not a video")):
@@ -172,7 +172,7 @@ def test_memory_stays_flat_as_a_video_grows(monkeypatch):
 
 
 def test_a_video_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(video, "MAX_FRAMES", 5)
+    monkeypatch.setattr(container, "MAX_FRAMES", 5)
     with pytest.raises(RolloutError, match="longer than the limit"):
         read_video(encode(tmp_path / "long.mp4", ramp_frames(8)))
 

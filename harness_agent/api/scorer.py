@@ -93,7 +93,7 @@ class Scorer:
 
         if not self._stop.alive:
             raise InputError("This Scorer is closed.")
-        rate, chosen, content = checked("fps", fps or 0, values.positive(float)), self._case(case), hashlib.sha256()
+        rate, chosen, content = checked("fps", fps or 0, values.fps), self._case(case), hashlib.sha256()
         assert rate
         last_frames = validate(Concat, {"segment_frame_counts": list(chunk_frames)}, "chunk_frames").last_frames
 
@@ -144,8 +144,7 @@ class Scorer:
 
 def _stop(worker: "LocalWorker", owner: int) -> None:
     if os.getpid() == owner:  # A forked DataLoader worker has a copy of the Scorer, but not its threads.
-        worker.pool.stop()
-        worker.pool.join()
+        worker.stop()
 
 
 def _score(evaluator: "Evaluator", job: _Job) -> EvidenceTree:

@@ -1,6 +1,5 @@
 """The scene taxonomy: scenes, things, routes and wordings, read from `config/` or from a user's copy."""
 
-import tomllib
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -8,8 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from harness_agent.case import FileName
-from harness_agent.errors import InputError
-from harness_agent.files import read_text, validate
+from harness_agent.files import read_toml, validate
 from harness_agent.run_plan import Table
 from harness_agent.simulator import surfaces
 from harness_agent.simulator.meshes import Part
@@ -143,11 +141,7 @@ class Catalogue(Table):
 
 
 def load_catalogue(path: Path | None = None) -> Catalogue:
-    config = resources.files("harness_agent.config")
-    built_in = tomllib.loads((config / "things.toml").read_text("utf-8"))
-    try:
-        own = tomllib.loads(read_text(path) if path else (config / "scenes.toml").read_text("utf-8"))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+    config = Path(str(resources.files("harness_agent.config")))
+    built_in, own = read_toml(config / "things.toml"), read_toml(path or config / "scenes.toml")
     added = {name: built_in[name] | own[name] for name in ("colours", "things") if isinstance(own.get(name), dict)}
     return validate(Catalogue, built_in | own | added, path or "scenes.toml")

@@ -20,7 +20,7 @@ from harness_agent.errors import InputError, RolloutError, UnusableReply
 from harness_agent.rollouts import FRAME_SUFFIXES, entries, some
 from harness_agent.taxonomy import Family
 from harness_agent.tools.boxes import area, overlap
-from harness_agent.video import MAX_ASPECT, read_image
+from harness_agent.video import read_image
 
 logger = logging.getLogger(__name__)
 _LONGEST_SIDE = 1280
@@ -42,8 +42,6 @@ class Photo:
 
     def read(self) -> Image:
         image = read_image(self.path)
-        if max(image.shape[:2]) > MAX_ASPECT * min(image.shape[:2]):
-            raise RolloutError(f"{self.name} has sides in a ratio of more than {MAX_ASPECT} to 1")
         shrink = min(1, _LONGEST_SIDE / max(image.shape[:2]))
         return cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
 

@@ -56,7 +56,7 @@ def _load_settings() -> None:
 
     settings = {}
     for line in parse_stream(io.StringIO(read_text(SETTINGS_FILE))):
-        if line.error or (line.key and line.value is None):
+        if line.error or (line.key and (line.value is None or "=" in line.key or "\0" in line.original.string)):
             raise InputError(f"{SETTINGS_FILE}: line {line.original.line}: expected NAME=value")
         if line.key and line.value:
             settings[line.key.upper()] = line.value

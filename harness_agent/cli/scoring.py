@@ -58,8 +58,9 @@ def verify(args: Namespace) -> int:
     cases = load_manifest(args.manifest).cases if args.manifest else []
     if not (path := args.path or args.run_root or args.eval_root).is_dir():
         raise InputError(f"{path} is not a folder")
+    Folder(path).refuse_outside_links()
     if args.eval_root:
-        model_id = args.model_id or min(Folder(path).roster().missing)
+        model_id = args.model_id or min(Folder(path).roster().missing, default="")
         problems = check_evaluation(EvaluationFolder(path, model_id), cases)
     elif args.model_id:
         problems = check_evaluation(RunFolder(path).evaluation(args.model_id), cases)

@@ -36,6 +36,7 @@ def open_source(name: str | Path, run_root: Path | None = None) -> Source:
     path = Path(name)
     for folder in (path, path / "evaluation"):
         if Folder(folder).roster_path.is_file():
+            Folder(folder).refuse_outside_links()
             roster = Folder(folder).roster()
             models = {model_id: RunFolder(folder).evaluation(model_id) for model_id in sorted(roster.missing)}
             if len(models) > 1 or any(own.path.is_dir() for own in models.values()):

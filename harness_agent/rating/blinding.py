@@ -9,7 +9,8 @@ from typing import cast
 import av
 from av.bitstream import BitStreamFilterContext
 
-from harness_agent.errors import InputError
+from harness_agent.container import open_video
+from harness_agent.errors import InputError, RolloutError
 from harness_agent.evidence import VideoFacts
 from harness_agent.playback import playable
 from harness_agent.video import read_video
@@ -23,25 +24,20 @@ def blind_copies(videos: Sequence[tuple[Path, VideoFacts]]) -> list[tuple[str, b
             playable(None, read_video(path)) if any(previews) and not preview else (path.suffix, _picture_only(path))
             for (path, _), preview in zip(videos, previews, strict=True)
         ]
-    except av.FFmpegError as error:
-        names = " or ".join(str(path) for path, _ in videos)
-        raise InputError(f"{names} is damaged ({error.strerror}); evaluate it again") from error
-
-
-def _open(path: Path) -> av.container.InputContainer:
-    return av.open(path, "r", path.suffix.removeprefix("."), metadata_errors="replace")
+    except RolloutError as error:
+        folders = " or ".join(str(path.parent) for path, _ in videos)
+        raise InputError(f"{folders}: {error}; evaluate it again") from error
 
 
 def _pixels(path: Path) -> int:
-    with _open(path) as source:
-        return source.streams.video[0].width * source.streams.video[0].height
+    with open_video(path) as (_, video):
+        return video.width * video.height
 
 
 def _picture_only(path: Path) -> bytes:
     """The same frames, without the tags, or the sound, which few models make."""
     copy = io.BytesIO()
-    with _open(path) as source, av.open(copy, "w", path.suffix.removeprefix(".")) as target:
-        video = source.streams.video[0]
+    with open_video(path) as (source, video), av.open(copy, "w", path.suffix.removeprefix(".")) as target:
         stream = target.add_stream_from_template(video)
         # Some services sign the H.264 stream itself, in its units of type 6 (supplemental information).
         rule = "filter_units=remove_types=6" if video.codec_context.name == "h264" else "null"

@@ -14,7 +14,7 @@ from harness_agent.results import Gap, Result, run_results
 from harness_agent.rollouts import Found
 from harness_agent.run_plan import RunPlan
 from harness_agent.store import Entry, Folder, Place, Roster, RunFolder
-from harness_agent.tables import summary_files
+from harness_agent.tables import summary_files, tables_version
 
 logger = logging.getLogger(__name__)
 
@@ -64,9 +64,10 @@ def publish(
     """Write the run's leaderboard and report, and the leaderboards of the given models."""
 
     def write(folder: Folder, record: Roster, summary: Summary) -> None:
-        for name, text in (summary_files(summary) | {folder.roster_path.name: to_json(record)}).items():
+        for name, text in ({folder.roster_path.name: to_json(record)} | summary_files(summary)).items():
             write_atomically(folder.path / name, text)
 
+    roster = roster.model_copy(update={"written_by": tables_version()})
     results = run_results(run, roster, known)
     for model_id in models:
         own = roster.of_model(model_id)

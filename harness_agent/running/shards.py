@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness_agent.case import require_distinct
 from harness_agent.errors import InputError
 from harness_agent.files import digest, write_atomically
 from harness_agent.rankings.leaderboard import Summary
@@ -38,11 +39,15 @@ def merge(sources: Sequence[Path], run_root: Path) -> Summary:
     """Copy other runs' rollouts into a run, which may be new, and publish it. The others are left as they are."""
     target = RunFolder(run_root)
     others = [RunFolder(path) for path in sources if path.resolve() != run_root.resolve()]
+    for run in others:
+        run.refuse_outside_links()
     rosters = {run: run.roster() for run in others}
     with target.locked():
         rosters = ({target: target.roster()} if target.roster_path.exists() or not others else {}) | rosters
         roster = _united(rosters)
-        for place, run in _holders(rosters, target).items():
+        holders = _holders(rosters, target)
+        target.claim(roster.missing)
+        for place, run in holders.items():
             target.save(run.load(place))
         return publish(target, roster, roster.missing)
 
@@ -64,6 +69,7 @@ def _united(rosters: dict[RunFolder, Roster]) -> Roster:
         for model_id, cases in roster.videos().items():
             own = videos.setdefault(model_id, {})
             own |= {case_id: sorted({*own.get(case_id, ()), *samples}) for case_id, samples in cases.items()}
+    require_distinct("cases", entries)
     return first.over(list(entries.values()), videos)
 
 

@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.faults import MODES
 from harness_agent.results import Gap, result_of
-from harness_agent.rollouts import Rollout, some
+from harness_agent.rollouts import Rollout, is_video, some
 from harness_agent.runs import Run
 from harness_agent.screening.filter_rules import UNSCORED, Reason, Rules
 from harness_agent.settings import Options, checked
 from harness_agent.store import Entry, Place
 from harness_agent.taxonomy import snake_case
-from harness_agent.values import positive
 
 DEFAULT_OUTPUT = Path("harnesseval-filter")
 logger = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def filter_folder(
 
     output_root = _output_for(folder, output_root)
     run_root = output_root / "run"
-    manifest, found = loose_videos(folder, run_root, checked("fps", fps, positive(float)))
+    manifest, found = loose_videos(folder, run_root, checked("fps", fps, values.fps))
     plan, resources = options.run_plan(run_root), options.resources()
     report = runner.evaluate(runner.Work(manifest, manifest.cases, found, run_root), plan, resources, progress)
     names = tuple(f"{own[0].name}: " for own in found.rollouts[MODEL_ID].values())
@@ -128,12 +128,15 @@ def _verdict(
 
 def _locate(tree: EvidenceTree, roots: Sequence[Path]) -> tuple[Path, bool]:
     """The file that a tree was made from; or else one that has taken its name, and True."""
-    there = [path for root in roots if (path := root / tree.video.path).exists()]
+    # A script may delete what is rejected, so someone else's tree must not be able to list just any file.
+    if (name := Path(tree.video.path)).is_absolute() or ".." in name.parts:
+        return Path(name.name), False
+    there = [path for root in roots if (path := root / name).exists() and is_video(path)]
     for path in there:
         with suppress(HarnessError, OSError):
             if Rollout(tree.model_id, path.parent, (path,)).digest() == tree.hashes.video:
                 return path, False
-    return (there[0], True) if there else (Path(tree.video.path), False)
+    return (there[0], True) if there else (name, False)
 
 
 def _filed(verdicts: list[Verdict], rules: Rules, output_root: Path) -> Filtered:

@@ -46,7 +46,7 @@ def add_models(command: argparse._ActionsContainer) -> None:
 
 def add_fps(command: argparse.ArgumentParser) -> None:
     meaning = "rate of folders of frames that have no metadata; default: 24"
-    command.add_argument("--fps", type=values.positive(float), metavar="N", help=meaning)
+    command.add_argument("--fps", type=values.fps, metavar="N", help=meaning)
 
 
 def add_rollouts(command: argparse.ArgumentParser, required: bool) -> None:
@@ -80,6 +80,12 @@ def add_judge(command: argparse.ArgumentParser, budget: bool = True) -> None:
     if budget:
         add("--max-calls", type=values.positive(int), metavar="N", help="stop before this many calls are passed")
         add("--max-tokens", type=values.positive(int), metavar="N", help="stop before this many tokens are passed")
+
+
+def add_embedders(command: argparse.ArgumentParser, meaning: str) -> None:
+    add = command.add_argument
+    add("--embedder", action="append", default=[], metavar="NAME", help=f"a hub name, a folder, {meaning}")
+    add("--trust-remote-code", action="store_true", help="let an embedder run code from its own repository")
 
 
 def add_plan(command: argparse.ArgumentParser) -> None:
