@@ -52,7 +52,7 @@ def ask(skill_id: str, skill: Skill[Any], question: Question, case: Case, bench:
         if not findings or not all(isinstance(finding, Finding) for finding in findings):
             raise TypeError(f"an answer is a Finding, several, or an Abstention, not {answer!r}")
         return answered(skill_id, question, findings, ctx)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         logger.debug("%s/%s failed on %s", skill_id, question.id, case.case_id, exc_info=True)
         return question_node(skill_id, question, "error", describe(error))
 

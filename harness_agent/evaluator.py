@@ -43,7 +43,7 @@ class Evaluator:
         self, case: Case, initial_image: Path | None = None, given: CasePlan | None = None, cache: Path | None = None
     ) -> Exam:
         """`cache` keeps case plans. A judge's are made afresh, from its own cached replies."""
-        known = [case, given, self.plan.name, self.plan.digest, code_of(self.skills)]
+        known = [case, given, self.plan.digest, code_of(self.skills)]
         kept = cache / f"{digest(known)}.json" if cache and not self.judge else None
         case_plan = None
         with suppress(InputError):  # Absent or damaged, it is made again.
@@ -65,10 +65,14 @@ class Evaluator:
         held = _still_holding(earlier.tree, exam) if earlier else set()
         skills = earlier.tree.root.skills if earlier else []
         known = {question.id: question for skill in skills if skill.id in held for question in skill.questions}
+        used = {tool for skill_id in held for tool in exam.skill_tools.get(skill_id, ())}
+        versions = {
+            tool: name for tool, name in (earlier.tree.model_versions if earlier else {}).items() if tool in used
+        }
         if earlier and held == exam.skill_keys.keys() and (JUDGE in held or earlier.tree.root.basis == "measured"):
             root = tally(self._setting(exam.case), exam.case_plan, known)
             video = earlier.tree.video.model_copy(update={"path": rollout.name})
-            tree = self.tree(exam, place, hashes, video, root, earlier.tree.model_versions)
+            tree = self.tree(exam, place, hashes, video, root, versions)
             return _filed(tree, place, earlier.files)
         try:
             clip, clock = decode(rollout)
@@ -77,10 +81,6 @@ class Evaluator:
         except (RolloutError, InputError, OSError) as error:
             return self.failed(exam, rollout, describe(error))
         root = self.examine(exam, clip, initial, chunks, known)
-        used = {tool for skill_id in held for tool in exam.skill_tools.get(skill_id, ())}
-        versions = {
-            tool: name for tool, name in (earlier.tree.model_versions if earlier else {}).items() if tool in used
-        }
         video = facts_of(clip, rollout.name, clock, chunks)
         tree = self.tree(exam, place, hashes, video, root, versions | self.models.versions)
         suffix, playback = playable(rollout, clip)

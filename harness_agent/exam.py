@@ -54,6 +54,7 @@ class Exam:
             exam=self.digest,
             rollout=digest([video, timing]),
             sitting=digest([video, timing, self.case_digest]),
+            engine=source_digest(ENGINE),
             skills=self.skill_keys,
         )
 

@@ -1,6 +1,7 @@
 """The main agent, on LangGraph: Plan → Route → Decompose for a case, then skill agents → Verify for a rollout."""
 
 import operator
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -72,7 +73,9 @@ def examine(setting: Setting, case_plan: CasePlan, bench: Workbench, known: Mapp
 
 
 def _invoke(graph: Any, state: dict[str, Any], context: Setting) -> Any:
-    # An inherited LANGCHAIN_TRACING_V2=true would upload the state.
+    # An inherited LANGCHAIN_TRACING_V2=true would upload the state, and its forerunners make every call raise.
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):
+        os.environ.pop(name, None)
     with tracing_context(enabled=False):
         return graph.invoke(state, context=context)
 

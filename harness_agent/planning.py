@@ -87,6 +87,11 @@ class CasePlan(Section):
         return self
 
 
+def case_hash(case: Case) -> str:
+    """Of what it states, so that saved plans and runs outlast a new optional field."""
+    return digest(case.model_dump(mode="json", exclude_defaults=True))
+
+
 def as_read(case: Case, reading: JudgesReading | None) -> Case:
     """The case with what it leaves unsaid filled in. The judge's boxes guide crops, but are too rough to measure by."""
     if not reading:
@@ -138,7 +143,7 @@ def route(case: Case, skills: Skills, plan: RunPlan, given: CasePlan | None, rea
             continue
         try:
             enabled = plan.settings(skill_id).enabled
-            off = Routing(None, f"Plan {plan.name} turns it off.")
+            off = Routing(None, "The run's plan turns it off.")
             role, reason = _routing(case, skill, advice.get(skill_id)) if enabled else off
             if role:
                 selected[skill_id] = SelectedSkill(skill_id=skill_id, role=role, reason=reason)
@@ -150,7 +155,7 @@ def route(case: Case, skills: Skills, plan: RunPlan, given: CasePlan | None, rea
             selected[skill_id] = SelectedSkill(skill_id=skill_id, role=Role.CORE, reason=reason, error=describe(error))
     return CasePlan(
         case_id=case.case_id,
-        case_hash=digest(stated),
+        case_hash=case_hash(stated),
         reading=reading,
         taxonomy={"primary_axis": axis_of(case.family), "probe_family": case.family},
         selected_skills=[selected[skill_id] for skill_id in sorted(selected)],
@@ -211,7 +216,7 @@ def read_case_plans(root: Path, cases: list[Case], run_plan: RunPlan) -> dict[st
         plans[case.case_id] = plan = read_model(CasePlan, path)
         if plan.case_id and fold(plan.case_id) != fold(case.case_id):
             raise InputError(f"{path}: case_id: this is the plan of {plan.case_id!r}")
-        if plan.case_hash not in (None, digest(case)):
+        if plan.case_hash not in (None, case_hash(case)):
             raise InputError(f"{path}: the case has changed since this plan was written; plan it again")
         for choice in plan.selected_skills:
             skill_class(choice.skill_id, str(path), run_plan)

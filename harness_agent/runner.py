@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harness_agent import logs
 from harness_agent.case import Case
-from harness_agent.errors import BudgetSpent, InputError
+from harness_agent.errors import BudgetSpent, InputError, some
 from harness_agent.evaluator import Evaluator, initial_image_of
 from harness_agent.evidence import EvidenceTree, Hashes
 from harness_agent.exam import Exam
@@ -23,7 +23,7 @@ from harness_agent.manifest import Manifest
 from harness_agent.planning import read_case_plans, save_case_plans
 from harness_agent.rankings.leaderboard import Summary
 from harness_agent.results import Gap, Result, result_of, run_results
-from harness_agent.rollouts import Found, Rollout, some
+from harness_agent.rollouts import Found, Rollout
 from harness_agent.run_check import check_tree
 from harness_agent.run_plan import RunPlan
 from harness_agent.running.hearing import estimate_usage, hear

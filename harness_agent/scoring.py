@@ -92,7 +92,7 @@ def _score_question(question: QuestionNode) -> QuestionNode:
         reasons = " ".join(dict.fromkeys(finding.pruned.reason for finding in question.findings if finding.pruned))
         reasoning = f"Every finding was pruned, which counts as 0. {reasons}"
         return question.model_copy(update={"status": "pruned", "value": 0.0, "confidence": 0.0, "reasoning": reasoning})
-    best = max(question.standing, key=lambda finding: finding.confidence)
+    best = max(question.standing, key=lambda finding: (finding.confidence, -finding.value))  # As in the verifier.
     update = {"status": "answered", "value": best.value, "confidence": best.confidence, "reasoning": best.reasoning}
     return question.model_copy(update=update)
 

@@ -2,22 +2,27 @@
 
 import ast
 import re
-import sys
 from collections.abc import Iterator
 from functools import cache
-from importlib.util import resolve_name
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from harness_agent.files import digest_files
 
 # Only these statements are parsed, which is twenty times quicker than parsing whole files.
-_IMPORT = re.compile(rb"^[ \t]*((?:from [\w.]+ )?import (?:\([^)]*\)|(?:[\w., *]|\\\r?\n)+))", re.MULTILINE)
+_IMPORT = re.compile(
+    rb"(?:^|[:;\xbf])[ \t]*"  # The start of a line, `try:`, or a byte-order mark.
+    rb"((?:from +[\w.]+ +)?import\b *(?:\((?:[^)#]|#.*\n)*\)|(?:[\w., *]|\\\r?\n)+))",
+    re.MULTILINE,
+)
+_OURS = ("harness_agent", "harnesseval_skills")
 
 
 @cache
 def modules_under(module: str) -> dict[str, Path]:
-    """A loaded module and all that it imports, directly or not, from its own package or from ours."""
-    packages, waiting, found = {module.partition(".")[0], "harness_agent"}, [module], {}
+    """A module and all that it imports, directly or not, from its own package, from ours, or from beside it."""
+    own = module.partition(".")[0]
+    packages, waiting, found = {own, *_OURS, *_neighbours(own)}, [module], {}
     while waiting:
         name = waiting.pop()
         if name not in found and name.partition(".")[0] in packages and (path := _source(name)):
@@ -32,15 +37,31 @@ def source_digest(module: str) -> str:
 
 
 @cache
+def _stems(package: str) -> list[Path]:
+    """A top-level package's folders, or a lone module's file less its suffix."""
+    try:
+        spec = find_spec(package)
+    except ValueError:  # A script or a notebook.
+        return []
+    lone = [Path(spec.origin).with_suffix("")] if spec and spec.origin else []
+    return [Path(folder) for folder in (spec and spec.submodule_search_locations) or ()] or lone
+
+
+def _neighbours(package: str) -> set[str]:
+    """The modules in a plugin's working folder. Where pip has installed it, its neighbours are libraries."""
+    folders = [] if package in _OURS else [stem.parent for stem in _stems(package)]
+    working = [folder for folder in folders if not any(folder.glob("*.dist-info/RECORD"))]
+    modules = {path.stem for folder in working for path in folder.glob("*.py")}
+    return modules | {path.parent.name for folder in working for path in folder.glob("*/__init__.py")}
+
+
+@cache
 def _source(name: str) -> Path | None:
-    """Found without importing it. Our own top module only hands out the API, so it counts for nothing."""
+    """Found without importing it. Our own top module holds only the version, so it counts for nothing."""
     package, *inner = name.split(".")
-    if name == "harness_agent" or not (file := getattr(sys.modules.get(package), "__file__", None)):
-        return None
-    if not inner or Path(file).stem != "__init__":
-        return None if inner else Path(file)
-    stem = Path(file).parent.joinpath(*inner)
-    return next((path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()), None)
+    stems = [] if name == "harness_agent" else [stem.joinpath(*inner) for stem in _stems(package)]
+    paths = (path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py")))
+    return next(filter(Path.is_file, paths), None)
 
 
 @cache

@@ -8,6 +8,7 @@ from collections import Counter
 from harness_agent.bootstrap import Interval
 from harness_agent.files import to_json
 from harness_agent.rankings.leaderboard import Standing, Summary
+from harness_agent.sources import source_digest
 from harness_agent.taxonomy import LEADERBOARD_COLUMNS, Family
 
 
@@ -19,6 +20,11 @@ def summary_files(summary: Summary) -> dict[str, str]:
         "leaderboard_latest.csv": _csv(summary),
         "LEADERBOARD.md": _markdown(summary),
     }
+
+
+def tables_version() -> str:
+    """Of the code that works out and words those files."""
+    return source_digest(__name__)
 
 
 def family_title(family: Family) -> str:

@@ -224,6 +224,7 @@ def test_inherited_tracing_uploads_nothing(monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("LANGCHAIN_TRACING_V2", "true")
+        monkeypatch.setenv("LANGCHAIN_TRACING", "true")
         monkeypatch.setenv("LANGSMITH_API_KEY", "unused")
         monkeypatch.setenv("LANGSMITH_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -325,6 +325,24 @@ def test_a_budget_stops_the_run_and_the_same_command_resumes(run, server, tmp_pa
     assert (len(server.of_kind("rollout")), summary(tmp_path)["score_count"]) == (2, 3)
 
 
+def test_a_replaced_video_loses_its_score_though_the_budget_is_spent(run, in_process, tmp_path):
+    assert run() == 0
+    for model, shade in (("secret-one", 2), ("secret-two", 3)):
+        darker = [frame - frame // (10 * shade) for frame in tipping().frames]
+        write_video(next((tmp_path / "results" / model).iterdir()), darker, tipping().fps)
+    assert run("--max-calls", "1") == 1
+    assert summary(tmp_path)["score_count"] == 2
+
+
+def test_the_controls_are_paid_for_once_though_cases_are_added(run, in_process, server, tmp_path):
+    assert run() == 0
+    before, cases = summary(tmp_path), json.loads((tmp_path / "manifest.json").read_text())["cases"]
+    write_manifest(tmp_path / "manifest.json", {"case_id": "added"}, *cases)
+    write_video(tmp_path / "results/secret-one/added.mp4", [np.zeros((48, 64, 3), np.uint8)], 8)
+    assert run("--case-id", cases[0]["case_id"]) == 0
+    assert (len(server.of_kind("control")), summary(tmp_path)) == (5, before)
+
+
 def test_a_wrong_key_or_url_fails_at_the_start_and_the_key_is_never_shown(run, server, tmp_path, capsys):
     server.always(lambda asked: (401, {"error": {"message": f"Incorrect API key: {KEY}"}}))
     with socket.socket() as unused:

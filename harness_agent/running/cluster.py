@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness_agent.errors import HarnessError, InputError, WorkerLost
+from harness_agent.errors import InputError, WorkerLost, describe
 from harness_agent.evaluator import Evaluator
 from harness_agent.exam import code_of
 from harness_agent.registry import load_skills
@@ -28,6 +28,8 @@ from harness_agent.running.workers import (
     following,
 )
 
+logger = logging.getLogger(__name__)
+
 
 @contextmanager
 def ray_workers(plan: RunPlan, resources: Resources, jobs: int, log: Path | None) -> Iterator[Sequence[Worker]]:
@@ -36,6 +38,8 @@ def ray_workers(plan: RunPlan, resources: Resources, jobs: int, log: Path | None
     with _connected(resources.ray or "") as ray:
         total = ray.cluster_resources()
         cpus, gpus = int(total.get("CPU", 0)), 0 if resources.devices[0] == "cpu" else int(total.get("GPU", 0))
+        if not gpus and resources.devices[0] not in ("auto", "cpu"):
+            logger.warning("Ray has no GPU to give, so the same models run on the CPU.")
         usual = min(cpus, MOST_BY_DEFAULT * max(gpus, 1)) if gpus or local else cpus
         count = min(resources.workers or max(usual, 1), jobs)
         # Rounded down, so that the shares of one GPU add up to no more than it.
@@ -56,6 +60,8 @@ class _Actor:
         self._plan, self._worker = plan, LocalWorker(plan, device, 1, timeout, log)
 
     def code(self) -> dict[str, str]:
+        if (judge := self._plan.judge) and not judge.folder.is_dir():  # Its budget and replies are kept there.
+            raise InputError(f"{judge.folder} is not on its node; put the run root on a disk that all nodes share")
         self._worker.start().result()
         return code_of(load_skills(self._plan))
 
@@ -78,7 +84,7 @@ class _RayWorker:
     def _check(self, reply: Future[dict[str, str]]) -> None:
         if error := reply.exception():
             last = str(error).strip().splitlines()[-1]
-            raise HarnessError(f"A Ray worker can't start; is harnesseval installed on every node? {last}")
+            raise WorkerLost(f"A Ray worker can't start; is harnesseval installed on every node? {last}")
         if other := [name for name, version in self._code.items() if reply.result().get(name) != version]:
             raise InputError(f"A Ray node has another version of {', '.join(other)}; install the same on every node")
 
@@ -109,8 +115,8 @@ def _connected(address: str) -> Iterator[Any]:
             own: dict[str, Any] = {"num_cpus": cores(), "include_dashboard": False} if address == "local" else {}
             try:
                 ray.init(address, logging_level=logging.ERROR, **own)
-            except (ConnectionError, ValueError) as error:
-                raise InputError(f"--ray: no cluster answers at {address}: {error}") from error
+            except Exception as error:  # Another version of Ray or Python, a token and `ray://` each have their own.
+                raise InputError(f"--ray: can't join a cluster at {address}. {describe(error)}") from error
             try:
                 yield ray
             finally:

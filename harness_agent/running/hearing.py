@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
+import cv2
 import numpy as np
 
 from harness_agent.arrays import Image
@@ -19,6 +21,7 @@ from harness_agent.manifest import Manifest
 from harness_agent.planning import CasePlan
 from harness_agent.rollouts import Found
 from harness_agent.run_plan import RunPlan
+from harness_agent.video import read_image
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,7 @@ def hear(plan: RunPlan, manifest: Manifest, found: Found, device: str) -> Hearin
     if not (judge := evaluator.judge):
         return Hearing(evaluator)
     judge.ledger.reset()
-    result = run_controls(
-        judge, list(islice(_pictures(manifest, found), len(CONTROLS))) or [np.full((360, 640, 3), 128, np.uint8)]
-    )
+    result = run_controls(judge, _control_pictures(judge.choice.folder / "controls", manifest, found))
     write_atomically(path := judge.choice.folder / "controls.json", to_json(result))
     if result.passed:
         evaluator.plan = plan.with_judge(judge.choice.model_copy(update={"reliability": result.reliability}))
@@ -51,9 +52,19 @@ def hear(plan: RunPlan, manifest: Manifest, found: Found, device: str) -> Hearin
     return Hearing(Evaluator(plan.with_judge(None)), [problem], judge.ledger)
 
 
+def _control_pictures(folder: Path, manifest: Manifest, found: Found) -> list[Image]:
+    """Chosen once for a run. Others would be paid for, and a reliability that moved would outdate every score."""
+    if paths := sorted(folder.glob("*.png")):
+        return [read_image(path) for path in paths]
+    pictures = list(islice(_pictures(manifest, found), len(CONTROLS))) or [np.full((360, 640, 3), 128, np.uint8)]
+    for number, picture in enumerate(pictures):
+        write_atomically(folder / f"{number}.png", bytes(cv2.imencode(".png", picture[..., ::-1])[1]))
+    return pictures
+
+
 def _pictures(manifest: Manifest, found: Found) -> Iterator[Image]:
     """Each case's initial image, or else a first frame, which stands in for it."""
-    for case in manifest.cases:
+    for case in sorted(manifest.cases, key=lambda case: case.case_id):
         if path := manifest.initial_image(case):
             yield initial_image_of(case, path)
         elif rollout := next((own[case.case_id][0] for own in found.rollouts.values() if case.case_id in own), None):

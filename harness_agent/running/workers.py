@@ -3,11 +3,12 @@
 import logging
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.context import SpawnContext, SpawnProcess
@@ -27,6 +28,8 @@ MOST_BY_DEFAULT = 4
 """Each worker holds its own models."""
 _TRIES = 2
 """A worker may be killed for reasons of its own, but a job that takes down two is to blame."""
+_START_SECONDS = 600
+"""However short the limit on a job, importing from a network disk may take minutes."""
 Job = TypeVar("Job")
 Done = TypeVar("Done")
 logger = logging.getLogger(__name__)
@@ -51,7 +54,7 @@ class Failure:
 
 class Worker(Protocol):
     def start(self) -> Future[Any]:
-        """Done when it can take a job. Called again after it has been lost."""
+        """Done when it can take a job. Fails with WorkerLost if it dies. Called again after it has been lost."""
 
     def submit(self, work: Callable[[Evaluator, Job], Done], job: Job) -> Future[Done | Failure]:
         """Fails with WorkerLost if the worker dies."""
@@ -81,8 +84,12 @@ def run_jobs(
                 return
             for future in wait([*starting, *running], return_when=FIRST_COMPLETED).done:
                 if future in starting:
-                    future.result()
-                    idle.append(starting.pop(future))
+                    worker = starting.pop(future)
+                    if isinstance(lost := future.exception(), WorkerLost) and (starting or running or idle):
+                        logger.warning("%s The others go on.", lost)
+                    else:
+                        future.result()
+                        idle.append(worker)
                     continue
                 worker, job, tries = running.pop(future)
                 if isinstance(lost := future.exception(), WorkerLost):
@@ -110,38 +117,55 @@ def _local_workers(plan: RunPlan, resources: Resources, jobs: int, log: Path | N
     count = min(resources.workers or max(usual, len(devices)), jobs)
     threads = max(1, cores() // count)
     workers = [LocalWorker(plan, devices[n % len(devices)], threads, resources.timeout, log) for n in range(count)]
-    try:
-        yield workers
-    finally:
-        for worker in workers:
-            worker.pool.stop()
-        for worker in workers:
-            worker.pool.join()
+    with ThreadPoolExecutor(count) as stopping:  # Each takes a tenth of a second.
+        try:
+            yield workers
+        finally:
+            list(stopping.map(LocalWorker.stop, workers))
 
 
 class LocalWorker:
-    """One process on one device. Its pool replaces it if it dies or runs out of time."""
+    """One process on one device, which is replaced if it dies or runs out of time."""
 
     def __init__(self, plan: RunPlan, device: str, threads: int, timeout: float, log: Path | None) -> None:
-        self.pool = ProcessPool(1, initializer=_start, initargs=[plan, device, threads, log], context=_Context())
-        self._timeout = timeout
+        self._arguments, self._timeout = [plan, device, threads, log], timeout
+        self._pool: ProcessPool | None = None
+        self._ready = False
 
     def start(self) -> Future[Any]:
-        return self.pool.schedule(os.getpid)
+        # A new pool, since one whose process died between jobs is broken for good. And a task, since an initializer
+        # has no time limit and its error is never reported.
+        self.stop()
+        self._pool = ProcessPool(1, context=_Context())
+        limit = max(self._timeout, _START_SECONDS)
+        return following(self._pool.schedule(_start, self._arguments, timeout=limit), self._started)
 
     def submit(self, work: Callable[[Evaluator, Job], Done], job: Job) -> Future[Done | Failure]:
-        return following(self.pool.schedule(_work, [work, job], timeout=self._timeout), self._outcome)
+        if not (self._ready and self._pool and self._pool.active):
+            self.start().result()
+        assert self._pool
+        return following(self._pool.schedule(_work, [work, job], timeout=self._timeout), self._outcome)
 
-    def _outcome(self, future: Future[Done]) -> Done | Failure:
-        try:
+    def stop(self) -> None:
+        pool, self._pool, self._ready = self._pool, None, False
+        if pool:
+            pool.stop()
+            pool.join()
+
+    def _started(self, future: Future[None]) -> None:
+        if error := future.exception():
+            raise WorkerLost(f"A worker can't start. {describe(error)}") from error
+        self._ready = True
+
+    def _outcome(self, future: Future[Done | Failure]) -> Done | Failure:
+        if not (error := future.exception()):
             return future.result()
-        except TimeoutError:
-            return Failure(f"It was stopped after {self._timeout:g} seconds.")
-        except ProcessExpired as error:
-            raise WorkerLost(f"Its worker process died, with exit code {error.exitcode}.") from error
-        except Exception as error:
-            logger.debug("A job failed", exc_info=error)
-            return Failure(describe(error))
+        self._ready = False
+        if isinstance(error, ProcessExpired | BrokenExecutor):
+            code = f", with exit code {error.exitcode}" if isinstance(error, ProcessExpired) else ""
+            raise WorkerLost(f"Its worker process died{code}.") from error
+        stopped = f"It was stopped after {self._timeout:g} seconds."
+        return Failure(stopped if isinstance(error, TimeoutError) else describe(error))
 
 
 def following(first: Future[Any], read: Callable[[Future[Any]], Done]) -> Future[Done]:
@@ -162,11 +186,14 @@ class _Process(SpawnProcess):
     def start(self) -> None:
         """Spawning runs the caller's script again, which would need a `__main__` guard. So it is shown no script."""
         with _starting:
+            # Inherited, so that Ctrl-C during a worker's imports is left to the main process too.
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
             try:
                 super().start()
             finally:
                 sys.modules["__main__"] = script
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 class _Context(SpawnContext):
@@ -193,5 +220,10 @@ def _die_with_parent() -> None:
         os._exit(1)
 
 
-def _work(work: Callable[[Evaluator, Job], Done], job: Job) -> Done:
-    return work(_evaluator, job)
+def _work(work: Callable[[Evaluator, Job], Done], job: Job) -> Done | Failure:
+    """Errors are put into words here: one that can't be unpickled would break the pool."""
+    try:
+        return work(_evaluator, job)
+    except (Exception, SystemExit) as error:
+        logger.debug("A job failed", exc_info=True)
+        return Failure(describe(error))
