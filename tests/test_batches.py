@@ -9,8 +9,9 @@ import pytest
 import torch
 
 from harness_agent.tools.batches import Batches, TorchNetwork
+from harness_agent.tools.models import Models
 from harness_agent.tools.networks import load_network
-from harness_agent.tools.torch_modules import HubModule
+from harness_agent.tools.torch_modules import HubModule, RaftModule
 from harness_agent.tools.weights import hub_folder
 from helpers import short_walk
 
@@ -56,6 +57,28 @@ def test_half_precision_that_overflows_is_redone_in_full(monkeypatch):
 
     monkeypatch.setattr(Batches, "half", True)
     assert TorchNetwork(Squares(), "cpu")(np.array([[255, 255]], np.uint8))[0][0] == 2 * 255**2
+
+
+def test_raft_correlates_in_full_precision_without_cudnn_and_keeps_no_volume(monkeypatch):
+    from torchvision.models.optical_flow import raft_small
+
+    module, sample, calls = RaftModule(raft_small()).eval(), torch.nn.functional.grid_sample, set()
+
+    def watched(volume, grid, **options):
+        calls.add((volume.dtype, grid.dtype, torch.backends.cudnn.enabled))
+        return sample(volume, grid, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "grid_sample", watched)
+    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+        (flow,) = module(torch.zeros((1, 2, 64, 128, 3), dtype=torch.uint8))
+    assert flow.shape == (1, 64, 128, 2) and calls == {(torch.float32, torch.float32, False)}
+    assert torch.backends.cudnn.enabled and not module.network.corr_block.block.corr_pyramid
+
+
+def test_a_card_that_torch_counts_but_cannot_use_hands_over_to_the_cpu(evaluator, monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 100)
+    assert Models(evaluator.plan.tools, "cuda:99").device == "cpu"
+    assert "cuda:99 can't be used" in caplog.text
 
 
 @pytest.mark.parametrize(

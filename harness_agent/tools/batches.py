@@ -1,6 +1,8 @@
 """Running a torch network on many inputs: in half precision on a GPU, and in smaller batches when memory runs out."""
 
+import gc
 import logging
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +13,27 @@ from harness_agent.arrays import Array
 Done = TypeVar("Done")
 logger = logging.getLogger(__name__)
 _LARGEST = {"cpu": 8, "cuda": 64, "mps": 16}
+_NO_ROOM = re.compile(
+    "out of memory|ALLOC(ATION)?_FAILED|unable to find (an engine|a valid cuDNN)|Invalid buffer size|can't allocate",
+    re.I,
+)
+"""CUDA, cuBLAS, cuDNN, MPS and the CPU each have their own words for it."""
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return bool(_NO_ROOM.search(str(error)))
+
+
+def release_memory(device: str) -> None:
+    """Hand back what torch keeps for tensors that are gone, so that other workers can have it."""
+    import torch
+
+    gc.collect()
+    if device.startswith("cuda") and torch.cuda.is_initialized():
+        with torch.cuda.device(device):  # Or it may take memory on card 0, which --gpus can leave out.
+            torch.cuda.empty_cache()
+    elif device.startswith("mps"):
+        torch.mps.empty_cache()
 
 
 class Batches:
@@ -31,17 +54,14 @@ class Batches:
             try:
                 results += step(slice(len(results), len(results) + size))
                 continue
-            except RuntimeError as error:  # CUDA, cuDNN and MPS each have an error of their own.
-                spent = "out of memory" in str(error) or "ALLOC_FAILED" in str(error)
-                if not spent or (size == 1 and self.device == "cpu"):
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or (size == 1 and self.device == "cpu"):
                     raise
             self._make_room(size)  # Out here, where the error no longer holds the failed step's tensors.
         return results
 
     def _make_room(self, failed_size: int) -> None:
-        import torch
-
-        torch.cuda.empty_cache()
+        release_memory(self.device)
         if failed_size > 1:
             self.size = failed_size // 2
             logger.info("Out of memory on %s; going on in batches of %d.", self.device, self.size)

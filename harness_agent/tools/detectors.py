@@ -98,10 +98,11 @@ class Yolo:
         import torch
 
         def step(part: slice) -> list[Any]:
-            # Given a name instead, Ultralytics would set CUDA_VISIBLE_DEVICES for the whole process.
             where = {"device": torch.device(self._batches.device), "quantize": 16 if self._batches.half else 32}
             bgr = [cv2.cvtColor(image, cv2.COLOR_RGB2BGR) for image in images[part]]
+            threads = torch.get_num_threads()
             results = self._network.predict(bgr, conf=least_score, verbose=False, **where)
+            torch.set_num_threads(threads)  # Choosing a CPU or MPS gives each worker up to eight.
             return [result.boxes.cpu().numpy() for result in results]
 
         return self._batches.run(step, len(images))

@@ -58,13 +58,19 @@ class Models:
         import torch
 
         available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-        if self._asked_device == "auto":
-            return next(kind for kind, count in available.items() if count)
-        kind, _, number = self._asked_device.partition(":")
+        first = next(kind for kind, count in available.items() if count)
+        device = first if self._asked_device == "auto" else self._asked_device
+        kind, _, number = device.partition(":")
         if int(number or 0) >= available.get(kind, 0):
-            logger.warning("There is no device %s here, so the same models run on the CPU.", self._asked_device)
+            logger.warning("There is no device %s here, so the same models run on the CPU.", device)
             return "cpu"
-        return self._asked_device
+        try:  # Torch counts a card even if it is full, or if it or its driver is too old for this build.
+            torch.ones(1, device=device).add(1).item()
+        except (RuntimeError, AssertionError) as error:
+            said = describe(error).splitlines()[0]
+            logger.warning("%s can't be used, so the same models run on the CPU. %s", device, said)
+            return "cpu"
+        return device
 
 
 def quiet_transformers() -> Any:

@@ -30,6 +30,25 @@ class HubModule(torch.nn.Module):
         return tuple(result[name] for name in self.outputs)
 
 
+class _Correlation(torch.nn.Module):
+    """RAFT's correlation block, in full precision as its authors run it, and without cuDNN.
+
+    It samples a batch with one entry for each cell of each pair, and cuDNN refuses more than 65,535.
+    """
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def build_pyramid(self, first: torch.Tensor, second: torch.Tensor) -> None:
+        with torch.autocast(first.device.type, enabled=False):
+            self.block.build_pyramid(first.float(), second.float())
+
+    def index_pyramid(self, centroids_coords: torch.Tensor) -> torch.Tensor:
+        with torch.backends.cudnn.flags(enabled=False):
+            return self.block.index_pyramid(centroids_coords)
+
+
 class RaftModule(torch.nn.Module):
     """Takes pairs × 2 × rows × columns × RGB, and gives the flow as pairs × rows × columns × (x, y)."""
 
@@ -38,10 +57,14 @@ class RaftModule(torch.nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        network.corr_block = _Correlation(network.corr_block)
 
     def forward(self, pairs: torch.Tensor) -> tuple[torch.Tensor]:
         height, width = pairs.shape[2:4]
         padding = (0, max(0, self._MIN_SIDE - width), 0, max(0, self._MIN_SIDE - height))
         scaled = pairs.permute(1, 0, 4, 2, 3) / 127.5 - 1
         first, second = (torch.nn.functional.pad(frames, padding, "replicate").contiguous() for frames in scaled)
-        return (self.network(first, second)[-1][:, :, :height, :width].permute(0, 2, 3, 1).contiguous(),)
+        try:
+            return (self.network(first, second)[-1][:, :, :height, :width].permute(0, 2, 3, 1).contiguous(),)
+        finally:
+            self.network.corr_block.block.corr_pyramid = []  # It would fill the memory that a smaller batch needs.
