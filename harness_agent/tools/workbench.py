@@ -97,5 +97,5 @@ def _plain(value: Any) -> JsonValue:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, float):
-        return float(f"{value:.5g}") if np.isfinite(value) else None
+        return short if np.isfinite(short := float(f"{value:.5g}")) else None
     return value if value is None or isinstance(value, int) else str(value)
