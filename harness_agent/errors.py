@@ -1,5 +1,7 @@
 """Errors whose message is written for the user, and needs no traceback."""
 
+from collections.abc import Sequence
+
 
 class HarnessError(Exception):
     pass
@@ -39,3 +41,8 @@ class BudgetSpent(HarnessError):
 
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
+
+
+def some(names: Sequence[str], most: int = 8, separator: str = ", ") -> str:
+    """The first few names, for a message."""
+    return (separator.join(names[:most]) or "nothing") + f" and {len(names) - most} more" * (len(names) > most)

@@ -13,7 +13,7 @@ from typing import Annotated
 from pydantic import Field
 
 from harness_agent.case import Case, Section, file_name, fold, require_distinct
-from harness_agent.errors import InputError, RolloutError
+from harness_agent.errors import InputError, RolloutError, some
 from harness_agent.files import digest_files, read_model
 from harness_agent.values import MAX_FPS
 
@@ -203,7 +203,3 @@ def entries(folder: Path) -> list[Path]:
 
 def _folders(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.is_dir()]
-
-
-def some(names: Sequence[str], most: int = 8) -> str:
-    return (", ".join(names[:most]) or "nothing") + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness_agent.case import Case, fold
-from harness_agent.errors import InputError
+from harness_agent.errors import InputError, some
 from harness_agent.evidence import EvidenceTree
 from harness_agent.files import read_model
 from harness_agent.manifest import load_manifest
 from harness_agent.rankings.leaderboard import Summary, summarise
 from harness_agent.results import run_results
-from harness_agent.rollouts import some
 from harness_agent.settings import PathName
 from harness_agent.store import Place, RunFolder
 

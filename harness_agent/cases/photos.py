@@ -16,8 +16,8 @@ from harness_agent.cases.album import Album, unusable
 from harness_agent.cases.catalogue import Catalogue
 from harness_agent.cases.drafts import Draft, Seen, draw_route, pick
 from harness_agent.cases.looking import Looker, Sights
-from harness_agent.errors import InputError, RolloutError, UnusableReply
-from harness_agent.rollouts import FRAME_SUFFIXES, entries, some
+from harness_agent.errors import InputError, RolloutError, UnusableReply, some
+from harness_agent.rollouts import FRAME_SUFFIXES, entries
 from harness_agent.taxonomy import Family
 from harness_agent.tools.boxes import area, overlap
 from harness_agent.video import read_image

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from harness_agent.audit.run import AuditReport
 from harness_agent.errors import HarnessError, InputError
 from harness_agent.files import read_model, validate
@@ -18,6 +16,7 @@ from harness_agent.improve.record import Decision, Round
 from harness_agent.improve.workshop import Workshop
 from harness_agent.judge.client import Judge
 from harness_agent.library import Changes, Library
+from harness_agent.locks import held
 from harness_agent.manifest import Manifest
 from harness_agent.rating.agreement import FINAL, rated_pairs
 from harness_agent.rating.ratings import read_ratings
@@ -59,13 +58,8 @@ def improve(
     progress: Callable[[str, int, int], None] = lambda doing, done, total: None,
 ) -> Round:
     _check_lineage(request.plan, request.library)
-    request.library.path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(request.library.path / ".lock")
-    try:
-        with lock.acquire(timeout=0):
-            return _round(request, resources, progress)
-    except Timeout as error:
-        raise HarnessError(f"Another round is under way in {request.library.path}.") from error
+    with held(request.library.path / ".lock", f"Another round is under way in {request.library.path}."):
+        return _round(request, resources, progress)
 
 
 def _check_lineage(plan: RunPlan, library: Library) -> None:

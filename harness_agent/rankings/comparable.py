@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness_agent.errors import InputError
+from harness_agent.errors import InputError, some
 from harness_agent.evidence import EvidenceTree
 from harness_agent.store import EvaluationFolder, Folder, Roster, RunFolder
-
-_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Source:
 
     def only(self, model_ids: Sequence[str]) -> "Source":
         if unknown := [model_id for model_id in model_ids if model_id not in self.models]:
-            raise InputError(f"{self.path} has no model {unknown[0]!r}; it has {listed(list(self.models))}")
+            raise InputError(f"{self.path} has no model {unknown[0]!r}; it has {some(list(self.models))}")
         return Source(self.path, self.roster, {model_id: self.models[model_id] for model_id in model_ids}, False)
 
 
@@ -59,7 +57,7 @@ def matched_models(a: Source, b: Source) -> list[tuple[str, str]]:
     if shared := [model_id for model_id in a.models if model_id in b.models]:
         return [(model_id, model_id) for model_id in shared]
     raise InputError(
-        f"{a.path} has {listed(list(a.models))}, and {b.path} has {listed(list(b.models))}. "
+        f"{a.path} has {some(list(a.models))}, and {b.path} has {some(list(b.models))}. "
         "Say which to compare, as RUN:MODEL"
     )
 
@@ -67,14 +65,9 @@ def matched_models(a: Source, b: Source) -> list[tuple[str, str]]:
 def require_same_exam(a: Source, b: Source) -> None:
     if differences := _plan_differences(a.roster, b.roster) or list(_exam_differences(a, b)):
         raise InputError(
-            f"{a.path} (A) and {b.path} (B) were not scored alike: {listed(differences, '; ')}. "
+            f"{a.path} (A) and {b.path} (B) were not scored alike: {some(differences, separator='; ')}. "
             "Evaluate both under the same plan, judge, cases and version"
         )
-
-
-def listed(names: Sequence[str], separator: str = ", ") -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return separator.join(names[:_MOST_NAMED]) + more
 
 
 def _plan_differences(a: Roster, b: Roster) -> list[str]:

@@ -9,9 +9,9 @@ from typing import Literal
 from pydantic import Field
 
 from harness_agent.bootstrap import ALPHA, MIN_ITEMS, Interval, Means, Samples, holm
-from harness_agent.errors import InputError
+from harness_agent.errors import InputError, some
 from harness_agent.evidence import Record
-from harness_agent.rankings.comparable import listed, matched_models, open_source, require_same_exam
+from harness_agent.rankings.comparable import matched_models, open_source, require_same_exam
 from harness_agent.rankings.habits import Norms, scored_cases, skill_samples
 from harness_agent.rankings.placings import rounded
 from harness_agent.results import ModelResults, Result, stored_results
@@ -178,13 +178,13 @@ def _lost(before: Scored, after: ModelResults) -> Iterator[tuple[str, str]]:
 def _notes(a: ModelResults, b: ModelResults) -> Iterator[str]:
     before, after = scored_cases(a), scored_cases(b)
     if unmatched := sorted((a.keys() | b.keys()) - before.keys()):
-        yield f"Left out for having no score in A: {listed(unmatched)}."
+        yield f"Left out for having no score in A: {some(unmatched)}."
     norms = Norms([before])
     shared = {case_id: after[case_id] for case_id in sorted(before.keys() & after.keys())}
     if uneven := [case_id for case_id, samples in shared.items() if len(samples) != len(before[case_id])]:
-        yield f"A and B have unequal numbers of samples of {listed(uneven)}."
+        yield f"A and B have unequal numbers of samples of {some(uneven)}."
     if unlike := [case_id for case_id, samples in shared.items() if norms.unequal_length({case_id: samples})]:
-        yield f"A and B have clips of unequal length in {listed(unlike)}."
+        yield f"A and B have clips of unequal length in {some(unlike)}."
 
 
 def judge(
@@ -203,7 +203,7 @@ def judge(
             change.verdict = "within_noise" if p_value > ALPHA else "better" if change.change > 0 else "worse"
     failures, unjudged = [], []
     if lost_models:
-        failures.append(f"B lacks A's {listed(lost_models)}. If that is meant, pick the models with --model-id.")
+        failures.append(f"B lacks A's {some(lost_models)}. If that is meant, pick the models with --model-id.")
     for model in models:
         who = f"{model.model_b}: " * (len(models) > 1)
         failures += [who + failure for failure in _failures(model, tolerance)]
@@ -216,7 +216,7 @@ def judge(
 def _failures(model: ModelComparison, tolerance: float) -> Iterator[str]:
     if model.lost_cases:
         first = next(iter(model.lost_cases.items()))
-        yield f"B lost {len(model.lost_cases)} of A's cases: {listed(list(model.lost_cases))}. {': '.join(first)}"
+        yield f"B lost {len(model.lost_cases)} of A's cases: {some(list(model.lost_cases))}. {': '.join(first)}"
     if not model.overall:
         return
     if model.overall.verdict == "too_few_cases" and model.overall.change < -tolerance:
@@ -232,7 +232,7 @@ def _unjudged(model: ModelComparison, tolerance: float) -> Iterator[str]:
     details = (*model.families, *model.skills)
     if fallen := [change for change in details if change.verdict == "too_few_cases" and change.change < -tolerance]:
         falls = [f"{change.name} {change.change:+.2f}" for change in sorted(fallen, key=lambda change: change.change)]
-        yield f"These fell, but on too few cases to judge: {listed(falls)}."
+        yield f"These fell, but on too few cases to judge: {some(falls)}."
 
 
 def _fall(change: Change) -> str:

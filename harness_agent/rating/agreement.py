@@ -11,9 +11,9 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.bootstrap import MIN_ITEMS, Interval, mean_interval, statistic_interval
-from harness_agent.errors import InputError
+from harness_agent.errors import InputError, some
 from harness_agent.evidence import Record
-from harness_agent.rankings.comparable import listed, open_source
+from harness_agent.rankings.comparable import open_source
 from harness_agent.rankings.placings import rounded
 from harness_agent.rating.pairs import Contender, Pair, tree_of
 from harness_agent.rating.ratings import Rating, identity
@@ -115,7 +115,7 @@ def disagreements(rated: Sequence[RatedPair], measure: str = FINAL) -> list[Rate
 def agreement(run_root: Path, ratings: Sequence[Rating]) -> Agreement:
     rated, left_out = rated_pairs(run_root, ratings)
     if not rated:
-        raise InputError(f"none of the rated pairs has scores in {run_root}. {listed(left_out, ' ')}")
+        raise InputError(f"none of the rated pairs has scores in {run_root}. {some(left_out, ' ')}")
     rates = {name: rate(name, rated) for name in sorted({name for pair in rated for name in pair.scores})}
     final, baseline = rates.pop(FINAL), rates.pop(BASELINE)
     if not final or not baseline:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from harness_agent.errors import InputError
+from harness_agent.errors import InputError, some
 from harness_agent.evidence import Record
-from harness_agent.rankings.comparable import Source, listed, open_source
+from harness_agent.rankings.comparable import Source, open_source
 from harness_agent.rating.pairs import BLANK_TABLE, Contender, Pair, read_keys
 from harness_agent.store import Entry
 from harness_agent.taxonomy import snake_case
@@ -68,7 +68,7 @@ def read_ratings(run_root: Path, paths: Sequence[Path]) -> list[Rating]:
                     "Keep one of the two, or give each rater's name in a `rater` column"
                 )
     if not found:
-        raise InputError(f"no rating in {listed([str(path) for path in paths])}: no choice is filled in")
+        raise InputError(f"no rating in {some([str(path) for path in paths])}: no choice is filled in")
     return [found[name][0] for name in sorted(found)]
 
 
@@ -113,7 +113,7 @@ def _blind(row: Row, key: Mapping[str, Pair], run_root: Path) -> Pair:
 
 def _named(row: Row, run: Source, entries: Mapping[str, Entry]) -> Pair:
     if row["case"] not in entries:
-        raise row.error(f"{run.path} has no case {row['case']!r}; it has {listed(list(entries))}")
+        raise row.error(f"{run.path} has no case {row['case']!r}; it has {some(list(entries))}")
     try:
         run.only([row["model_a"], row["model_b"]])
     except InputError as error:

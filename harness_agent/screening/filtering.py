@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_agent import values
-from harness_agent.errors import HarnessError, InputError
+from harness_agent.errors import HarnessError, InputError, some
 from harness_agent.evidence import EvidenceTree
 from harness_agent.faults import MODES
 from harness_agent.results import Gap, result_of
-from harness_agent.rollouts import Rollout, is_video, some
+from harness_agent.rollouts import Rollout, is_video
 from harness_agent.runs import Run
 from harness_agent.screening.filter_rules import UNSCORED, Reason, Rules
 from harness_agent.settings import Options, checked

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_agent.case import Case
-from harness_agent.errors import InputError, RolloutError
+from harness_agent.errors import InputError, RolloutError, some
 from harness_agent.files import digest
 from harness_agent.manifest import Manifest
-from harness_agent.rollouts import VIDEO_SUFFIXES, Found, Metadata, Rollout, entries, some
+from harness_agent.rollouts import VIDEO_SUFFIXES, Found, Metadata, Rollout, entries
 
 MODEL_ID = "videos"
 _LEAST_FRAMES = 8

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from harness_agent.errors import some
 from harness_agent.video_llm.items import Item, Prediction, blaming
-from harness_agent.video_llm.output import some
 from harness_agent.video_llm.replies import Unparsed
 from harness_agent.video_llm.tasks import Task
 

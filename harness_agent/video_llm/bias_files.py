@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from harness_agent.errors import InputError
+from harness_agent.errors import InputError, some
 from harness_agent.files import read_json, to_json, validate, write_atomically
 from harness_agent.video_llm.answers import Answer
 from harness_agent.video_llm.contexts import Layout
 from harness_agent.video_llm.curves import CountScores, ItemScores
-from harness_agent.video_llm.output import json_line, some
+from harness_agent.video_llm.output import json_line
 
 _TOTAL, _AVERAGE = "Total examples", "Average accuracy"
 _ROUNDED = 0.005

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from harness_agent.bootstrap import MIN_ITEMS, Floats
-from harness_agent.errors import InputError
+from harness_agent.errors import InputError, some
 from harness_agent.video_llm import borda, describe_report
 from harness_agent.video_llm.answers import Answer, mark, truths
 from harness_agent.video_llm.embedders import Embedder, choose_embedders
@@ -17,7 +17,7 @@ from harness_agent.video_llm.footage import VideoFolder
 from harness_agent.video_llm.items import blaming, read_items, read_predictions
 from harness_agent.video_llm.matching import SPLITTER, Match, match_all, window_notes
 from harness_agent.video_llm.metrics import Figure
-from harness_agent.video_llm.output import Outcome, Summary, publish, run_folder, some
+from harness_agent.video_llm.output import Outcome, Summary, publish, run_folder
 from harness_agent.video_llm.progress import Progress, quietly
 from harness_agent.video_llm.records import SUFFIXES, as_text, find_columns, read_records
 from harness_agent.video_llm.tasks import Description

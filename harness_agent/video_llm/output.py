@@ -49,10 +49,6 @@ def estimate(value: float | None, interval: Interval | None) -> Estimate | float
     return Estimate(value, *interval) if value is not None and interval else value
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
-
-
 def publish(
     root: Path,
     title: str,
