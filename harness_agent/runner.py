@@ -31,6 +31,7 @@ from harness_agent.running.publishing import publish, roster_of
 from harness_agent.running.shards import Shard
 from harness_agent.running.workers import Failure, Resources, run_jobs
 from harness_agent.store import Entry, Roster, RunFolder, Scored
+from harness_agent.tools.models import UNLOADABLE
 
 _PLANNING_REQUESTS = 8
 logger = logging.getLogger(__name__)
@@ -110,6 +111,7 @@ def evaluate(
         if evaluator.judge:
             _prepare_judge(evaluator.judge, work, exams, bool(jobs))
         failures, scored, unscored = list(hearing.problems), 0, defaultdict[str, list[str]](list)
+        stopped = "The judge's budget was spent before its turn."
         progress(0, len(jobs))
         for done, (job, outcome) in enumerate(run_jobs(_score, jobs, evaluator.plan, resources, log), 1):
             if isinstance(outcome, BudgetSpent):
@@ -124,9 +126,13 @@ def evaluate(
             if root.score is None:
                 unscored[root.reasoning].append(job.rollout.name)
             progress(done, len(jobs))
+            if root.score is None and UNLOADABLE in root.reasoning and done < len(jobs):
+                stopped = "A model couldn't be loaded, so the run stopped before its turn."
+                failures.append(f"Stopped with {len(jobs) - done} of {len(jobs)} untried, as they would fail too.")
+                break
         for job in jobs:
             if job.exam.place(job.rollout) not in results:
-                _withdraw(evaluator, job, "The judge's budget was spent before its turn.")
+                _withdraw(evaluator, job, stopped)
         failures += [f"{some(sorted(names), 3)}: {reason}" for reason, names in unscored.items()]
         if shard:
             held.enter_context(run.locked())

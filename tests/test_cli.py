@@ -134,7 +134,7 @@ def test_a_rerun_redoes_only_what_changed_or_was_tampered_with(folder, capsys):
     before = board(folder)
     edit_json("root", "score")(folder / "run" / f"{TREE}.evidence.json")
     assert evaluate(folder) == 0
-    assert "Scored 1 rollouts and reused 3" in capsys.readouterr().out
+    assert "Scored 1 rollout and reused 3" in capsys.readouterr().out
     assert board(folder) == before
     shutil.copy(folder / "results/good/step.mp4", folder / "results/still/step.mp4")
     (folder / "results/still/walk.mp4").unlink()  # Not asked about, so its score stays.

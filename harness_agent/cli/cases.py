@@ -19,7 +19,7 @@ def build(args: Namespace) -> int:
     counts = {name.split("_")[0]: [built.coverage[scene, name] for scene in scenes] for name in LEADERBOARD_COLUMNS}
     counts["all"] = [sum(row) for row in zip(*counts.values(), strict=True)]
     display.table({"scene": [*scenes, "all"]} | {name: [*map(str, [*row, sum(row)])] for name, row in counts.items()})
-    display.say(f"Wrote {built.coverage.total()} cases to {built.manifest}")
+    display.say(f"Wrote {display.count(built.coverage.total(), 'case')} to {built.manifest}")
     if args.rollouts:
         display.say(f"To score their true rollouts, give eval --results {args.output_root / TRUE_ROLLOUTS.parent}")
     return display.outcome(built.problems)
@@ -38,7 +38,8 @@ def check(args: Namespace) -> int:
     if not args.case_id and len(checked.unchecked) > 10:
         display.say(f"{len(checked.unchecked) - 10} more things were not checked; --case-id shows a case's own.")
     flawed = len({flaw.case_id for flaw in checked.flaws})
-    display.say(f"Found a flaw in {flawed} of {checked.cases} cases." + " eval still runs them." * bool(flawed))
+    advice = " eval still runs them." * bool(flawed)
+    display.say(f"Found a flaw in {flawed} of {display.count(checked.cases, 'case')}.{advice}")
     return int(bool(flawed))
 
 
@@ -50,7 +51,7 @@ def generate(args: Namespace) -> int:
     with display.progress("Generating") as advance:
         done = generate_videos(args.adapter, args.model, args.model_id, manifest, cases, args.output_root, advance)
     counts = (
-        f"Generated {len(done.made)} videos, skipped {len(done.skipped)} that were done, and {len(done.failed)} failed"
+        f"Generated {display.count(len(done.made), 'video')} and reused {len(done.skipped)}; {len(done.failed)} failed"
     )
     display.say(f"{counts}. Videos are in {args.output_root}")
     return display.outcome([f"{case_id}: {reason}" for case_id, reason in done.failed.items()])

@@ -26,6 +26,10 @@ def text(words: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", words), style)
 
 
+def count(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
+
+
 def say(message: str) -> None:
     _out.print(text(message), soft_wrap=True)
 
@@ -45,6 +49,8 @@ def outcome(problems: Sequence[str], success: str = "") -> int:
 
 class Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("huggingface_hub"):  # It has printed this itself.
+            return
         _err.print(Text("warning: ", "yellow") + text(record.getMessage()), soft_wrap=True)
 
 

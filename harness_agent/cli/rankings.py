@@ -77,7 +77,8 @@ def _cases(title: str, cases: list[CaseChange]) -> None:
 def export_pairs(args: Namespace) -> int:
     run_root = args.path or args.run_root
     export = pairs.export_pairs(run_root, args.output_root, args.pairs, args.model_id, args.seed)
-    display.say(f"Wrote {export.pairs} pairs. Send the raters all of {args.output_root}; they open {export.page.name}.")
+    written = display.count(export.pairs, "pair")
+    display.say(f"Wrote {written}. Send the raters all of {args.output_root}; they open {export.page.name}.")
     display.say(f"The key is {export.key}. Keep it from them.")
     display.say(f"Then run: harnesseval agree report --run-root {shlex.quote(str(run_root))} RATINGS.csv ...")
     return 0

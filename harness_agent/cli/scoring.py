@@ -1,5 +1,6 @@
 """The commands that score rollouts. Imports are local, so that a command pays only for what it uses."""
 
+import shlex
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -48,7 +49,7 @@ def plan(args: Namespace) -> int:
     plans = [exam.case_plan for exam in set_exams(hearing.evaluator, manifest, cases, None)]
     failures = save_case_plans(args.output_root, cases, plans)
     display.usage(hearing.usage())
-    display.say(f"Wrote {len(cases) - len(failures)} case plans to {args.output_root}")
+    display.say(f"Wrote {display.count(len(cases) - len(failures), 'case plan')} to {args.output_root}")
     return display.outcome([*hearing.problems, *failures])
 
 
@@ -86,6 +87,7 @@ def demo(args: Namespace) -> int:
     folder = RunFolder(args.run_root).evaluation(model_id)
     evidence(folder.tree(family, case_id))
     display.say(f"The whole tree is {folder.tree_path(family, case_id)}")
+    display.say(f"For every score and video: harnesseval report {shlex.quote(str(args.run_root))} --open")
     return status
 
 
@@ -121,7 +123,8 @@ def _run(args: Namespace, work: "Work", run_plan: RunPlan) -> int:
     else:
         display.say("The last shard to finish in this run folder writes the leaderboard; `merge` joins other folders.")
     display.usage(report.usage)
-    display.say(f"Scored {report.scored} rollouts and reused {report.reused}. Results are in {args.run_root}")
+    scored = display.count(report.scored, "rollout")
+    display.say(f"Scored {scored} and reused {report.reused}. Results are in {args.run_root}")
     if report.summary:
         display.say(f"To see why, open {report_path(RunFolder(args.run_root))}")
     return display.outcome(report.failures)

@@ -13,6 +13,7 @@ from harness_agent.errors import ToolError, describe
 from harness_agent.run_plan import Tools
 
 logger = logging.getLogger(__name__)
+UNLOADABLE = "model can't be loaded."
 _GPU_DRIVERS = [Path("/dev", name) for name in ("nvidiactl", "kfd", "dxg", "nvmap")]
 """NVIDIA, AMD, WSL and Jetson."""
 
@@ -43,7 +44,7 @@ class Models:
                 try:
                     self._loaded[name] = load(self)
                 except Exception as error:  # Kept, so that a failed download isn't tried for every question.
-                    self._loaded[name] = ToolError(f"The {name} model can't be loaded. {describe(error)}")
+                    self._loaded[name] = ToolError(f"The {name} {UNLOADABLE} {describe(error)}")
             if isinstance(self._loaded[name], ToolError):
                 raise ToolError(*self._loaded[name].args)
             self.versions[name] = self._loaded[name].version
