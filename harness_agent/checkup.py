@@ -1,8 +1,9 @@
 """Whether this machine can score: its devices, a plan's weights, the plugins and the judge, each tried for real."""
 
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from harness_agent.tools.detectors import load_detector
 from harness_agent.tools.features import Dino
 from harness_agent.tools.flow_models import load_flow
 from harness_agent.tools.models import Models
+from harness_agent.video_llm.embedders import Embedder
 
 _PICTURE = np.random.default_rng(0).integers(0, 256, (184, 320, 3), np.uint8)
 _TRIALS: dict[str, tuple[Callable[[Models], Any], object]] = {
@@ -33,12 +35,14 @@ class Check:
     detail: str
 
 
-def fetch(plan: RunPlan) -> Iterator[Check]:
+def fetch(plan: RunPlan, embedders: Sequence[Embedder] = ()) -> Iterator[Check]:
     """Download what a plan needs, and convert it for the CPU. A served judge is not called."""
     models = Models(plan.tools, "cpu")
     yield from _tools(models)
     if plan.judge and plan.judge.in_process:
         yield _judge(Judge(plan.judge, models))
+    for embedder in embedders:
+        yield _tried("embedder", partial(_embed, embedder))
 
 
 def diagnose(plan: RunPlan, device: str) -> Iterator[Check]:
@@ -64,18 +68,30 @@ def diagnose(plan: RunPlan, device: str) -> Iterator[Check]:
 
 
 def _tools(models: Models) -> Iterator[Check]:
-    for name, (load, example) in _TRIALS.items():
-        try:
-            model = load(models)
-            model(example)
-            yield Check(name, True, model.version)
-        except Exception as error:
-            yield Check(name, False, describe(error))
+    def run(load: Callable[[Models], Any], example: object) -> str:
+        model = load(models)
+        model(example)
+        return model.version
+
+    return (_tried(name, partial(run, *trial)) for name, trial in _TRIALS.items())
 
 
 def _judge(judge: Judge) -> Check:
-    try:
+    def greet() -> str:
         judge.greet()
+        return f"{judge.choice.model} answers; `eval` tests it with control questions"
+
+    return _tried("judge", greet)
+
+
+def _embed(embedder: Embedder) -> str:
+    embedder.embed(["A dog runs."])
+    embedder.close()
+    return embedder.spec.model
+
+
+def _tried(part: str, trial: Callable[[], str]) -> Check:
+    try:
+        return Check(part, True, trial())
     except Exception as error:
-        return Check("judge", False, describe(error))
-    return Check("judge", True, f"{judge.choice.model} answers; `eval` tests it with control questions")
+        return Check(part, False, describe(error))

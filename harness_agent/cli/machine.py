@@ -7,11 +7,13 @@ from tempfile import TemporaryDirectory
 
 from harness_agent import checkup
 from harness_agent.cli import display, given
+from harness_agent.video_llm.embedders import choose_embedders
 
 
 def fetch(args: Namespace) -> int:
+    embedders = choose_embedders(args.embedder, "cpu", args.trust_remote_code) if args.embedder else []
     with TemporaryDirectory() as scratch:
-        return _show(checkup.fetch(given.options(args).run_plan(Path(scratch))))
+        return _show(checkup.fetch(given.options(args).run_plan(Path(scratch)), embedders))
 
 
 def doctor(args: Namespace) -> int:

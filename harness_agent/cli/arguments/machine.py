@@ -9,6 +9,7 @@ def register(commands: options.Commands) -> None:
     fetch = commands.add("fetch", "machine:fetch", "Download a plan's weights, so that later commands work offline.")
     options.add_plan(fetch)
     fetch.add_argument("--judge", metavar="hf:NAME", help="also a model that is to run in process")
+    options.add_embedders(fetch, "or the preset default or paper, to fetch for video-llm; repeatable")
 
     doctor = commands.add("doctor", "machine:doctor", "Check the devices, weights, plugins and judge.")
     options.add_plan(doctor)

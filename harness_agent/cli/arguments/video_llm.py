@@ -26,8 +26,7 @@ def _add_shared(command: argparse.ArgumentParser, name: str, frames: str, embedd
     add("--limit", type=_COUNT, metavar="N", help="only the first N items")
     options.add_seed(command, "every random draw")
     options.add_device(command)
-    add("--embedder", action="append", default=[], metavar="NAME", help=f"a hub name, a folder, {embedders}")
-    add("--trust-remote-code", action="store_true", help="let an embedder run code from its own repository")
+    options.add_embedders(command, embedders)
     add = command.add_argument_group("model", "To run a model, and not score saved predictions.").add_argument
     add("--model", metavar="MODEL", help="a served model's name, hf:NAME, FILE.py:CLASS or py:MODULE:CLASS")
     add("--model-url", type=values.url, metavar="URL", help="an OpenAI-compatible endpoint; default: OpenAI's")
