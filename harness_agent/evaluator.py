@@ -48,7 +48,7 @@ class Evaluator:
         case_plan = None
         with suppress(InputError):  # Absent or damaged, it is made again.
             case_plan = read_model(CasePlan, kept) if kept else None
-        if not case_plan:
+        if not case_plan or any(choice.skill_id not in self.skills for choice in case_plan.selected_skills):
             from harness_agent import graph  # LangGraph takes a second to import, and a rerun can do without.
 
             shown = initial_image_of(case, initial_image) if self.judge and initial_image else None

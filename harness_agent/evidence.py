@@ -173,7 +173,9 @@ class VideoFacts(Record):
     duration: float = 0
     clock: str = Field(default="", description="Where the frames' times came from")
     chunks: list[tuple[float, float]] = Field(default_factory=list)
-    playback: Cited | None = Field(default=None, description="A copy that browsers play, relative to the tree's file")
+    playback: Annotated[str, Field(pattern=r"^[^/\x00]+\.frames/video\.(mp4|webm)$")] | None = Field(
+        default=None, description="A copy that browsers play, relative to the tree's file"
+    )
 
 
 class Command(Record):

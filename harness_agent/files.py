@@ -21,8 +21,8 @@ from harness_agent.errors import InputError
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_TOML_BYTES = 2**20
-MAX_CONTAINERS = 5_000_000
-"""Lists and objects in one JSON file. Each takes thirty times more memory than text."""
+MAX_VALUES = 10_000_000
+"""In one document or table. Read, a value takes up to thirty times the memory of its text."""
 MAX_DEPTH = 64
 _LONG_DOTTED_KEY = re.compile(r"^(?:[^.\n]*+\.){1000}", re.MULTILINE)
 """The TOML parser needs memory as the square of a key's parts."""
@@ -66,9 +66,10 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: not valid JSON: {error}") from error
 
 
-def refuse_crowded(content: bytes, path: Path) -> None:
-    if len(content) > MAX_CONTAINERS and content.count(b"[") + content.count(b"{") > MAX_CONTAINERS:
-        raise InputError(f"{path}: more than the limit of {MAX_CONTAINERS:,} lists and objects")
+def refuse_crowded(content: bytes, path: Path, marks: bytes = b",[{") -> None:
+    """Before parsing, by the marks that come before a value."""
+    if sum(map(content.count, marks)) > MAX_VALUES:
+        raise InputError(f"{path}: more than the limit of {MAX_VALUES:,} values")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

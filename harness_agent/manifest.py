@@ -1,7 +1,9 @@
 """Reading a manifest of cases, and finding the files that it names."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
@@ -40,9 +42,10 @@ class Manifest:
             return None
         # Manifests written on Windows have backslashes.
         candidates = [root / PureWindowsPath(typed).as_posix() for root in self.asset_roots]
-        for candidate in candidates:
-            if candidate.is_file():
-                return candidate.resolve()
+        # A name that has passed through macOS may have its accents as separate characters.
+        spelt = (Path(unicodedata.normalize(form, str(path))) for path in candidates for form in ("NFC", "NFD"))
+        if found := next((path for path in chain(candidates, spelt) if path.is_file()), None):
+            return found.resolve()
         raise InputError(
             f"{self.path}: case {case.case_id!r}: world.initial_observation.path: "
             f"no file at {' or '.join(map(str, candidates))}; --assets-root sets where paths start"

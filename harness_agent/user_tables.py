@@ -9,12 +9,12 @@ from itertools import islice
 from pathlib import Path
 
 from harness_agent.errors import InputError
-from harness_agent.files import read_text
+from harness_agent.files import MAX_VALUES, read_text, refuse_crowded
 from harness_agent.taxonomy import letters, snake_case
 
 _SEPARATORS = ",;\t|"
 MAX_ROWS = 1_000_000
-MAX_CELLS = 20_000_000
+_MOST_COLUMNS = 10_000
 _HEADER_WITHIN = 50
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
@@ -45,6 +45,8 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: a workbook can't be read; save the sheet as CSV UTF-8")
     text, layouts = read_text(path), layouts or (list(columns),)
+    check_table_size(path, text.count("\n") - 1, 1)
+    refuse_crowded(text.encode(), path, _SEPARATORS.encode())
     known = {letters(spelling): name for name, others in columns.items() for spelling in (name, *others)}
 
     def names(cells: list[str]) -> list[str]:
@@ -55,7 +57,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
         records, header = _records(path, text, separator, strict=False), None
         with suppress(InputError):  # Under the wrong separator, a cell can outgrow the reader's limit.
             for line, cells in islice(records, _HEADER_WITHIN):
-                seen.append(cells)
+                seen.append(cells := cells[:_MOST_COLUMNS])
                 if any(set(layout) <= set(names(cells)) for layout in layouts):
                     header = line, names(cells)
                     break
@@ -68,8 +70,8 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
 
 
 def check_table_size(path: Path, rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
-        raise InputError(f"{path}: larger than the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
+    if rows > MAX_ROWS or rows * columns > MAX_VALUES:
+        raise InputError(f"{path}: larger than the limit of {MAX_ROWS:,} rows or {MAX_VALUES:,} values")
 
 
 def _rows(path: Path, text: str, separator: str, header_line: int, names: list[str]) -> Iterator[Row]:

@@ -40,9 +40,24 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 1
         display.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return 2 if error.filename else 1
+    except (RuntimeError, ValueError) as error:
+        if not (problem := _bad_name(error)):
+            raise
+        display.error(problem)
+        return 2
     except KeyboardInterrupt:
         display.error(f"Interrupted. {_RESUMES}")
         return 130
+
+
+def _bad_name(error: Exception) -> str | None:
+    """Two faults of a path that don't come as an OSError."""
+    if isinstance(cause := error.__context__, OSError) and cause.errno == errno.ELOOP:
+        return f"{cause.filename}: {cause.strerror}"
+    if "surrogates not allowed" in str(error):
+        names = [ascii(name) for name in (*sys.argv[1:], str(Path.cwd())) if not name.isprintable()]
+        return f"A name is not UTF-8, so it can't be written in the results; rename it. {' '.join(names)}".strip()
+    return None
 
 
 def _load_settings() -> None:

@@ -24,7 +24,7 @@ def blind_copies(videos: Sequence[tuple[Path, VideoFacts]]) -> list[tuple[str, b
             playable(None, read_video(path)) if any(previews) and not preview else (path.suffix, _picture_only(path))
             for (path, _), preview in zip(videos, previews, strict=True)
         ]
-    except RolloutError as error:
+    except (RolloutError, ValueError) as error:  # The second, for a codec that its suffix rules out.
         folders = " or ".join(str(path.parent) for path, _ in videos)
         raise InputError(f"{folders}: {error}; evaluate it again") from error
 

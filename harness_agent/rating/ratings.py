@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+from harness_agent.case import fold
 from harness_agent.errors import InputError, some
 from harness_agent.evidence import Record
 from harness_agent.rankings.comparable import Source, open_source
@@ -50,7 +51,7 @@ class Rating(Record):
 def read_ratings(run_root: Path, paths: Sequence[Path]) -> list[Rating]:
     """One for each rater and pair. Whichever way round a pair was shown, its models are in alphabetical order here."""
     run = open_source(run_root)
-    key, entries = read_keys(run.path), {entry.case_id: entry for entry in run.roster.cases}
+    key, entries = read_keys(run.path), {fold(entry.case_id): entry for entry in run.roster.cases}
     found: dict[tuple[str, str], tuple[Rating, Row]] = {}
     for path in _files(paths):
         rows = read_table(path, _COLUMNS, ["pair"], ["case", "model_a", "model_b"])
@@ -112,16 +113,17 @@ def _blind(row: Row, key: Mapping[str, Pair], run_root: Path) -> Pair:
 
 
 def _named(row: Row, run: Source, entries: Mapping[str, Entry]) -> Pair:
-    if row["case"] not in entries:
-        raise row.error(f"{run.path} has no case {row['case']!r}; it has {some(list(entries))}")
+    if not (entry := entries.get(fold(row["case"]))):
+        raise row.error(f"{run.path} has no case {row['case']!r}; it has {some([e.case_id for e in entries.values()])}")
+    known = {fold(model_id): model_id for model_id in run.models}
+    a, b = (known.get(fold(row[column]), row[column]) for column in ("model_a", "model_b"))
     try:
-        run.only([row["model_a"], row["model_b"]])
+        run.only([a, b])
     except InputError as error:
         raise row.error(str(error)) from error
-    if row["model_a"] == row["model_b"]:
-        raise row.error(f"{row['model_a']} is on both sides")
-    a, b = (Contender(model_id=row[column]) for column in ("model_a", "model_b"))
-    return Pair(case_id=row["case"], family=entries[row["case"]].family, a=a, b=b)
+    if a == b:
+        raise row.error(f"{a} is on both sides")
+    return Pair(case_id=entry.case_id, family=entry.family, a=Contender(model_id=a), b=Contender(model_id=b))
 
 
 def _in_order(rating: Rating) -> Rating:

@@ -75,6 +75,8 @@ class Yolo:
         choice, self._batches = models.tools.detection, Batches(models.device)
         ultralytics = import_ultralytics()
         weights = choice.local_path or _released(choice.model, models.download)
+        if weights.suffix.lower() != ".pt":  # Only these are read without running code; TorchScript is a program.
+            raise ToolError(f"{weights.name}: YOLO's weights must be a .pt file.")
         self.version = f"{ModelChoice(model=str(weights)).identity}, Ultralytics {ultralytics.__version__}"
         self._network = ultralytics.YOLO(weights, task="detect")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Protocol
 
 import cv2
@@ -52,7 +53,10 @@ class Raft:
             path = weights_file(release.url, folder, "HARNESSEVAL_RAFT_WEIGHTS", models.download, hash_prefix)
         else:
             raise ToolError(f"tools.flow.model is {choice.model!r}: give raft_small, raft_large or a path of weights.")
-        state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        try:
+            state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        except UnpicklingError as error:  # Torch's own message advises loading it unsafely.
+            raise ToolError(f"{path.name} is damaged, or holds code as well as weights.") from error
         name = "raft_large" if any(key.startswith("mask_predictor") for key in state) else "raft_small"
         self.version = f"{name}, {source}"
         network = get_model(name, weights=None)
