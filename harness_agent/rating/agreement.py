@@ -115,7 +115,7 @@ def disagreements(rated: Sequence[RatedPair], measure: str = FINAL) -> list[Rate
 def agreement(run_root: Path, ratings: Sequence[Rating]) -> Agreement:
     rated, left_out = rated_pairs(run_root, ratings)
     if not rated:
-        raise InputError(f"none of the rated pairs has scores in {run_root}. {some(left_out, ' ')}")
+        raise InputError(f"none of the rated pairs has scores in {run_root}. {some(left_out, separator=' ')}")
     rates = {name: rate(name, rated) for name in sorted({name for pair in rated for name in pair.scores})}
     final, baseline = rates.pop(FINAL), rates.pop(BASELINE)
     if not final or not baseline:
