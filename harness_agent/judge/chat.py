@@ -16,6 +16,8 @@ import PIL.Image
 
 from harness_agent.errors import JudgeError, JudgeUnreachable, describe
 from harness_agent.run_plan import JudgeChoice
+from harness_agent.tools.batches import is_out_of_memory, release_memory
+from harness_agent.tools.hub import cached_first
 from harness_agent.tools.models import Models, quiet_transformers
 
 KEY_VARIABLE = "HARNESSEVAL_JUDGE_KEY"
@@ -93,7 +95,11 @@ class Served:
             raise JudgeUnreachable(
                 f"The {role.noun} {choice.model} needs --{role.noun}-url, or an OpenAI key in {role.key_variable}."
             )
+        # The client adds headers that are meant for OpenAI from the environment, and they may hold secrets too.
+        inherited = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
+        headers: Any = dict.fromkeys([*filter(None, inherited), "OpenAI-Organization", "OpenAI-Project"], openai.Omit())
         self._client = openai.OpenAI(
+            default_headers=headers | {"Authorization": f"Bearer {self._key or 'none'}"} if choice.url else None,
             api_key=self._key or "none",
             base_url=choice.url or OPENAI_URL,
             timeout=choice.timeout,
@@ -184,15 +190,26 @@ class Served:
 class InProcess:
     def __init__(self, choice: JudgeChoice, models: Models, role: Role = JUDGE) -> None:
         name, transformers = choice.model.removeprefix("hf:"), quiet_transformers()
-        try:
-            self._processor = transformers.AutoProcessor.from_pretrained(name)
+
+        def load(local: bool) -> tuple[Any, Any]:
+            processor = transformers.AutoProcessor.from_pretrained(name, local_files_only=local)
             kind = "float32" if models.device == "cpu" else "auto"
-            self._network = transformers.AutoModelForImageTextToText.from_pretrained(
-                name, dtype=kind, use_safetensors=True
+            return processor, transformers.AutoModelForImageTextToText.from_pretrained(
+                name, dtype=kind, use_safetensors=True, local_files_only=local
             )
+
+        try:
+            self._processor, self._network = cached_first(name, load, f"--judge hf:{name}", models.download)
         except Exception as error:
             raise JudgeUnreachable(f"The {role.noun} {name} can't be loaded. {describe(error)[:300]}") from error
-        self._network.eval().to(models.device)
+        try:
+            self._network.eval().to(models.device)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            logger.warning("%s has too little memory, so the %s runs on the CPU.", models.device, role.noun)
+            self._network.cpu().float()
+            release_memory(models.device)
         if hasattr(self._processor.image_processor, "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = (
                 False  # Frames are small; tiles only multiply the cost.

@@ -26,7 +26,7 @@ def refusal(name: str) -> str:
 
 
 def cached_first(name: str, load: Callable[[bool], Model], flag: str, download: bool = True) -> Model:
-    """`load` takes `local_files_only`. `flag` tells `harnesseval fetch` to get this model."""
+    """So that a run needs no network. `load` takes `local_files_only`; `flag` has `fetch` get the model."""
     from huggingface_hub import try_to_load_from_cache
 
     try:

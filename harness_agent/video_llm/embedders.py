@@ -1,7 +1,6 @@
 """Text embedders. Each pools as its own files say, and text that outruns its window is embedded in pieces."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from harness_agent.arrays import Array
 from harness_agent.errors import InputError, ToolError, describe
 from harness_agent.run_plan import ModelChoice, load_run_plan
+from harness_agent.tools.hub import cached_first
 from harness_agent.tools.models import Models, quiet_transformers
 
 
@@ -87,10 +87,9 @@ class Embedder:
             "trust_remote_code": self._trusted,
             "model_kwargs": {"dtype": "float32" if device == "cpu" else "auto"},
         }
+        name, flags = self.spec.model, f"--embedder {self.name}{' --trust-remote-code' * self._trusted}"
         try:
-            with suppress(Exception):  # The cached copy comes first, so that a run needs no network.
-                return SentenceTransformer(self.spec.model, local_files_only=True, **options)
-            return SentenceTransformer(self.spec.model, **options)
+            return cached_first(name, lambda local: SentenceTransformer(name, local_files_only=local, **options), flags)
         except Exception as error:
             raise ToolError(f"The embedder {self.spec.model} can't be loaded. {describe(error)[:300]}") from error
 
