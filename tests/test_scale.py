@@ -53,6 +53,8 @@ class Project:
     def start(self, *arguments):
         command = [sys.executable, "-m", "harness_agent", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        # A suite that was started in the background ignores Ctrl-C, and its children would too.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen(command, cwd=self.path, env=self.environment, start_new_session=True, **pipes)
 
     def begin(self, *extra, root="run"):
