@@ -46,6 +46,12 @@ exams = st.fixed_dictionaries(
 )
 
 
+def saying(*values):
+    """An exam whose every question gets these findings, all equally sure."""
+    skill = (1, 0, False, [(1, False, [Finding(value, 0.5, ".", [Sighting(0, ".")]) for value in values])])
+    return {"core": skill, "observation": skill}
+
+
 class Scripted(Skill):
     def __init__(self, role, worst_share, compounds, script):
         super().__init__(Params())
@@ -88,6 +94,7 @@ def scored(evaluator, tmp_path_factory):
 
 @settings(unshrunk, max_examples=25)
 @given(exams)
+@example(saying(1.0))
 def test_any_answers_give_scores_in_range_and_a_tree_that_survives_saving(scored, tmp_path_factory, exam):
     plot = over_time("Over time", "level", [0, 1 / 3], [np.nan, 1e-9])
     saved = scored(exam, lambda found: [replace(each, plots=[plot]) for each in found])
@@ -100,12 +107,9 @@ def test_any_answers_give_scores_in_range_and_a_tree_that_survives_saving(scored
     assert not list(check_tree(run.tree(place), run.evaluation("m"), place))
 
 
-_TIED = (1, 0, False, [(1, False, [Finding(value, 0.5, ".", [Sighting(0, ".")]) for value in (0.9, 0.7)])])
-
-
 @settings(unshrunk, max_examples=15)
 @given(exams, unit)
-@example({"core": _TIED, "observation": _TIED}, 0.5)
+@example(saying(0.9, 0.7), 0.5)
 def test_the_order_of_findings_changes_nothing_and_worse_ones_never_score_better(scored, exam, left):
     score = scored(exam).tree.root.score
     assert scored(exam, lambda found: found[::-1]).tree.root.score == score
