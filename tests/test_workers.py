@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 import time
 from concurrent.futures import Future
@@ -10,7 +11,7 @@ from contextlib import nullcontext, suppress
 import psutil
 import pytest
 
-from harness_agent.errors import WorkerLost
+from harness_agent.errors import InputError, WorkerLost
 from harness_agent.run_plan import SkillSettings, load_run_plan
 from harness_agent.running import workers
 from harness_agent.running.workers import Failure, LocalWorker, Resources, run_jobs
@@ -76,3 +77,11 @@ def test_the_other_workers_go_on_without_one_that_cannot_start(monkeypatch, capl
     finally:
         sound.stop()
     assert "Its node is gone. The others go on." in caplog.text
+
+
+def test_an_address_where_no_ray_cluster_listens_is_refused():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        resources = Resources(ray=f"127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(InputError, match=r"can't join a cluster.*ConnectionRefusedError"):
+            list(run_jobs(act, ["rest"], load_run_plan(), resources, None))

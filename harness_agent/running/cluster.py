@@ -4,12 +4,14 @@ import logging
 import os
 import secrets
 import site
+import socket
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from harness_agent.errors import InputError, WorkerLost, describe
 from harness_agent.evaluator import Evaluator
@@ -114,6 +116,8 @@ def _connected(address: str) -> Iterator[Any]:
                 return
             own: dict[str, Any] = {"num_cpus": cores(), "include_dashboard": False} if address == "local" else {}
             try:
+                if (head := urlsplit(address if "//" in address else f"//{address}")).port:
+                    socket.create_connection((head.hostname, head.port), 15).close()  # Ray would try for many minutes.
                 ray.init(address, logging_level=logging.ERROR, **own)
             except Exception as error:  # Another version of Ray or Python, a token and `ray://` each have their own.
                 raise InputError(f"--ray: can't join a cluster at {address}. {describe(error)}") from error
