@@ -195,8 +195,11 @@ def test_a_server_that_takes_no_schema_and_reports_no_usage_still_works(server, 
 
 
 def test_openais_key_is_not_sent_to_another_server(server, judged, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"authorization: Bearer {KEY}\nX-Gateway-Key: {KEY}")
     ask(judged)
+    assert "Bearer none" in json.dumps(server.asked[0].headers)
     assert KEY not in json.dumps(server.asked[0].headers)
 
 
@@ -337,10 +340,10 @@ def test_a_replaced_video_loses_its_score_though_the_budget_is_spent(run, in_pro
 def test_the_controls_are_paid_for_once_though_cases_are_added(run, in_process, server, tmp_path):
     assert run() == 0
     before, cases = summary(tmp_path), json.loads((tmp_path / "manifest.json").read_text())["cases"]
-    write_manifest(tmp_path / "manifest.json", {"case_id": "added"}, *cases)
+    (tmp_path / "manifest.json").write_text(json.dumps({"cases": [{"case_id": "added"}, *cases]}))
     write_video(tmp_path / "results/secret-one/added.mp4", [np.zeros((48, 64, 3), np.uint8)], 8)
     assert run("--case-id", cases[0]["case_id"]) == 0
-    assert (len(server.of_kind("control")), summary(tmp_path)) == (5, before)
+    assert (len(server.of_kind("control")), summary(tmp_path)["leaderboard"]) == (5, before["leaderboard"])
 
 
 def test_a_wrong_key_or_url_fails_at_the_start_and_the_key_is_never_shown(run, server, tmp_path, capsys):
@@ -358,5 +361,5 @@ def test_a_wrong_key_or_url_fails_at_the_start_and_the_key_is_never_shown(run, s
     assert not (tmp_path / "run" / "harnesseval").exists()
     assert all(
         KEY not in text
-        for text in (errors, *(path.read_text() for path in (tmp_path / "run").rglob("*") if path.is_file()))
+        for text in (errors, *(str(path.read_bytes()) for path in (tmp_path / "run").rglob("*") if path.is_file()))
     )

@@ -17,9 +17,10 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from harness_agent.arrays import Image
 from harness_agent.errors import JudgeError, JudgeUnreachable, UnusableReply
 from harness_agent.files import digest, write_atomically
-from harness_agent.judge.chat import NOT_A_COMPLETION, Chat, Part, Reply, Request, open_chat
+from harness_agent.judge.chat import NOT_A_COMPLETION, Chat, InProcess, Part, Reply, Request, open_chat
 from harness_agent.judge.ledger import Ledger
 from harness_agent.run_plan import JudgeChoice
+from harness_agent.tools.batches import release_memory
 from harness_agent.tools.models import Models
 
 TOKENS_PER_IMAGE = 400
@@ -66,7 +67,7 @@ def as_jpeg(image: Image) -> bytes:
 class Client:
     def __init__(self, choice: JudgeChoice, models: Models, connect: Callable[[], Chat] | None = None) -> None:
         """`connect` opens the chat, at the first request that the cache can't answer; by default, as a judge's."""
-        self.choice = choice
+        self.choice, self._models = choice, models
         self.ledger = Ledger(choice.folder / choice.ledger, choice.max_calls, choice.max_tokens)
         self._connect, self._lock = connect or partial(open_chat, choice, models), threading.Lock()
         self._chat: Chat | None = None
@@ -87,7 +88,9 @@ class Client:
 
     def close(self) -> None:
         """Let go of a model that was loaded into this process."""
-        self._chat = None
+        loaded, self._chat = isinstance(self._chat, InProcess), None
+        if loaded:  # Or torch would keep its memory from the workers, which each load it again.
+            release_memory(self._models.device)
 
     def _call(self, request: Request) -> Reply:
         images = sum(isinstance(part, bytes) for part in request.parts)
