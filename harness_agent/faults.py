@@ -63,8 +63,12 @@ def _unanswered(skill: SkillNode) -> Iterator[tuple[str, QuestionNode]]:
     lost = [question for question in skill.questions if question.status in ("unanswerable", "pruned")]
     causes: dict[str, QuestionNode] = {}
     for question in [gate for gate in lost if gate.gate and gate.status == "unanswerable"] or lost:
-        causes.setdefault("unverified" if question.status == "pruned" else question.fault or "unanswerable", question)
+        causes.setdefault(cause_of(question), question)
     yield from causes.items()
+
+
+def cause_of(unanswered: QuestionNode) -> str:
+    return "unverified" if unanswered.status == "pruned" else unanswered.fault or "unanswerable"
 
 
 def _failure(

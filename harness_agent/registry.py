@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 from harness_agent.errors import InputError, describe
 from harness_agent.files import validate
 from harness_agent.run_plan import RunPlan
+from harness_agent.scoring import Formula
 from harness_agent.skill import Params, Skill
 from harness_agent.sources import source_digest
 from harness_agent.taxonomy import snake_case
@@ -112,6 +113,11 @@ def skill_class(skill_id: str, named_by: str, plan: RunPlan | None = None) -> Sk
         raise InputError(f"{named_by}: the skill {skill_id} ({same_id[0].origin}) is broken: {same_id[0].problem}")
     known = ", ".join(each.skill_id for each in listed if each.skill)
     raise InputError(f"{named_by}: no skill {skill_id!r} is installed; there are {known}")
+
+
+def formula_of(skill_id: str, named_by: str) -> Formula:
+    """`score` depends on nothing but its argument, so it needs no parameters."""
+    return object.__new__(skill_class(skill_id, f"{named_by}: a score needs its skill's own formula")).score
 
 
 def load_skills(plan: RunPlan) -> Skills:

@@ -12,6 +12,7 @@ from harness_agent.errors import InputError
 from harness_agent.evidence import EvidenceTree
 from harness_agent.exam import ENGINE
 from harness_agent.files import read_text, to_json
+from harness_agent.manifest import load_manifest
 from harness_agent.planning import case_hash
 from harness_agent.rankings.leaderboard import summarise
 from harness_agent.results import Gap, Result, result_of, stored_results
@@ -23,6 +24,19 @@ from harness_agent.tables import summary_files, tables_version
 from harness_agent.verify import prune
 
 _SENTENCES = ("reasoning", "reason", "notes")
+
+
+def verify(path: Path, manifest: Path | None, model_id: str | None, is_evaluation: bool = False) -> list[str]:
+    """The problems of a run, or of one model's evaluation folder, each once."""
+    cases = load_manifest(manifest).cases if manifest else []
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder")
+    (run := RunFolder(path)).refuse_outside_links()
+    if is_evaluation:
+        problems = check_evaluation(EvaluationFolder(path, model_id or min(run.roster().missing, default="")), cases)
+    else:
+        problems = check_evaluation(run.evaluation(model_id), cases) if model_id else check_run(run, cases)
+    return list(dict.fromkeys(problems))
 
 
 def check_run(run: RunFolder, cases: Sequence[Case] = ()) -> Iterator[str]:
@@ -124,13 +138,9 @@ def _has_content(path: Path) -> bool:
 def _own_formulas(tree: EvidenceTree, path: Path) -> dict[str, Formula]:
     if not (skill_ids := [skill.id for skill in tree.root.skills if skill.own_formula]):
         return {}
-    from harness_agent.registry import skill_class  # Imports every skill, which most checks can do without.
+    from harness_agent.registry import formula_of  # Imports every skill, which most checks can do without.
 
-    classes = {
-        skill_id: skill_class(skill_id, f"{path}: a score needs its skill's own formula") for skill_id in skill_ids
-    }
-    # `score` depends on nothing but its argument, so it needs no parameters.
-    return {skill_id: object.__new__(skill).score for skill_id, skill in classes.items()}
+    return {skill_id: formula_of(skill_id, str(path)) for skill_id in skill_ids}
 
 
 def _check_files(folder: Folder, expected: dict[str, str], exact: bool) -> Iterator[str]:

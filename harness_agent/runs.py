@@ -1,13 +1,12 @@
 """A stored run, opened for reading. It loads no model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from harness_agent.case import Case, fold
+from harness_agent.case import fold
 from harness_agent.errors import InputError, some
 from harness_agent.evidence import EvidenceTree
 from harness_agent.files import read_model
-from harness_agent.manifest import load_manifest
 from harness_agent.rankings.leaderboard import Summary, summarise
 from harness_agent.results import run_results
 from harness_agent.settings import PathName
@@ -70,13 +69,9 @@ class Run:
 
     def verify(self, manifest: PathName | None = None, model_id: str | None = None) -> list[str]:
         """Each case with no score and each figure that doesn't follow from the trees; nothing if the run is sound."""
-        from harness_agent.run_check import check_evaluation, check_run
+        from harness_agent.run_check import verify
 
-        cases: Sequence[Case] = load_manifest(Path(manifest)).cases if manifest else []
-        problems = (
-            check_evaluation(self.folder.evaluation(model_id), cases) if model_id else check_run(self.folder, cases)
-        )
-        return list(dict.fromkeys(problems))
+        return verify(self.path, Path(manifest) if manifest else None, model_id)
 
     def report(self) -> Path:
         """Write the HTML report, and give its first page."""

@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness_agent import api
 from harness_agent.cases.build import balanced
 from harness_agent.cases.catalogue import load_catalogue
 from harness_agent.cases.layout import Layout
@@ -184,6 +185,29 @@ def test_check_follows_routes(tmp_path, capsys):
     opened = {(name, "open_route") for name in ("short", "turned", "swapped", "open path")}
     assert flaws.keys() == opened | {("staring", "never_looks_away"), ("again", "duplicate"), ("mute", "no_action")}
     assert "30° left" in flaws["turned", "open_route"]
+
+
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        ("Walk forward. | Turn to the left. | Pause. | Turn right. | Walk back.", None),
+        ("Turn away from the door. | Turn back to it.", None),
+        ("Walk forward. | Turn to the left. | Walk back.", "open_route"),
+        ("Walk forward. | Keep walking forward.", "open_route"),
+        ("Hold still. | Wait.", "never_leaves"),
+        ("Walk forward 5 m. | Walk back 1 m.", "unchecked"),
+        ("Turn left. | Turn left. | Turn right by ninety degrees.", "unchecked"),
+        ("Walk forward. | Walk forward. | Walk back to the door.", "unchecked"),
+        ("Turn away. | Continue turning. | Turn back.", "unchecked"),
+        ("Walk forward. | Explore.", "unchecked"),
+    ],
+)
+def test_check_follows_routes_in_words_and_says_when_it_cannot(words, found, tmp_path):
+    chunks = [{"action": {"text": text}} for text in words.split(" | ")]
+    case = route_case("a", family="return_revisit_consistency") | {"interaction": {"action": {"chunks": chunks}}}
+    checked = api.check_cases(write_manifest(tmp_path / "manifest.json", case))
+    about_route = [flaw.kind for flaw in checked.flaws + checked.unchecked if "image" not in flaw.reason]
+    assert about_route == [found] * bool(found)
 
 
 def test_check_finds_copied_missing_and_blank_images(pictures, tmp_path, capsys):

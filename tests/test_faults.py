@@ -10,13 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harnesseval_skills
+from harness_agent import registry
 from harness_agent.case import Case
+from harness_agent.errors import InputError
 from harness_agent.evaluator import Evaluator, facts_of
 from harness_agent.evidence import Hashes
 from harness_agent.faults import MODES, advice, failures
 from harness_agent.manifest import load_manifest
 from harness_agent.plots import series
 from harness_agent.run_plan import load_run_plan
+from harness_agent.screening.filter_rules import Rules
 from harness_agent.simulator import journeys
 from harness_agent.skill import Abstention, Finding, Role, Sighting
 from harness_agent.store import Place
@@ -123,6 +126,21 @@ def test_a_low_score_always_has_a_named_reason(answers, names):
     assert [failure.name for failure in failures(tree)] == names
     assert (tree.root.score < 0.8) == bool(names)
     assert all(failure.advice and failure.node_id in tree.graph() for failure in failures(tree))
+    assert bool(Rules(min_score=0.8).weigh(tree)[0]) == bool(names)
+    assert not Rules(min_score=0.8, allow=names).weigh(tree)[0], "a filter that allows every reason has none left"
+
+
+def test_allowing_a_fault_uses_a_plugins_own_formula(monkeypatch):
+    class Squared(Scripted):
+        def score(self, findings):
+            return min(finding.value for finding in findings) ** 2
+
+    tree = tree_of(Squared(a=found(0.1, "flicker"), b=found(0.9)))
+    assert [reason.name for reason in Rules(allow=["cut"]).weigh(tree)[0]] == ["flicker", "low_score"]
+    with pytest.raises(InputError, match="no skill 'plugin' is installed"):
+        Rules(allow=["flicker"]).weigh(tree)
+    monkeypatch.setattr(registry, "skill_class", lambda *_: Squared)
+    assert [bool(Rules(least, allow=["flicker"]).weigh(tree)[0]) for least in (0.8, 0.85)] == [False, True]
 
 
 @given(st.integers(1, 3000), st.data())

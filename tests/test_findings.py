@@ -94,6 +94,11 @@ def test_filtering_a_run_names_the_users_files_and_distrusts_a_changed_one(finis
     assert "changed since" in listed(tmp_path, "rejected")[str(moved / "baseline/walk")]["reasons"][0]["reason"]
 
 
+def test_a_merged_run_still_finds_the_users_files(finished, tmp_path):
+    assert harnesseval("merge", finished / "runs/first", "--run-root", tmp_path) == 0
+    assert [verdict.path for verdict in api.filter_videos(tmp_path).accepted] == [finished / "results/baseline/walk"]
+
+
 def test_a_bare_folder_is_filtered_untouched_and_resumed(finished, tmp_path, monkeypatch, capsys):
     videos, frames = tmp_path / "videos", small(short_walk().frames[:20])
     sound = encode(videos / "a/clip.mp4", frames)

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from harness_agent.audit import camera, ignoring
 from harness_agent.audit.trial import Examiner
+from harness_agent.commands import bindings, read_text
 from harness_agent.evaluator import Evaluator
 from harness_agent.run_plan import load_run_plan
 from harness_agent.simulator import cheats, faults, journeys
 from harness_agent.simulator.specimen import key_chunks, make_case
 from harness_agent.taxonomy import Family
 from harness_agent.tools.egomotion import FOCAL_LENGTH, egomotion
-from harnesseval_skills.commands import bindings, read_text
 from helpers import short_walk
 
 TRAJECTORY, DRIFT = "viewpoint_trajectory_verifier", "drift_degradation_analyzer"

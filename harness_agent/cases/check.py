@@ -13,7 +13,8 @@ from harness_agent.cases import rendered
 from harness_agent.cases.album import Album, unusable
 from harness_agent.cases.catalogue import load_catalogue
 from harness_agent.cases.looking import Looker
-from harness_agent.cases.routes import TURN, reckon
+from harness_agent.cases.routes import TURN, has_aim, is_one_move, reckon
+from harness_agent.commands import bindings, read_route
 from harness_agent.errors import InputError, RolloutError, UnusableReply
 from harness_agent.files import digest, digest_files
 from harness_agent.manifest import Manifest
@@ -71,12 +72,20 @@ def _action(case: Case) -> Found:
     if case.family not in _MOVING:
         return
     returns = case.family in (Family.RETURN, Family.OFFSCREEN)
-    loops = case.revisits or [(0, len(case.chunks) - 1)] * returns
-    for leave, back in loops:
-        if not case.chunks or (poses := reckon(case.chunks[leave : back + 1], case.third_person)) is None:
-            yield _UNCHECKED, "Its route is in words, so whether it closes isn't known."
+    if returns and not case.chunks:
+        yield _UNCHECKED, "Its route has no chunks, so whether it closes isn't known."
+        return
+    route = bindings(read_route(case))[0]
+    for leave, back in case.revisits or [(0, len(case.chunks) - 1)] * returns:
+        chunks, moves = case.chunks[leave : back + 1], route[leave : back + 1]
+        vague = [chunk for chunk, keys in zip(chunks, moves, strict=True) if not is_one_move(chunk, keys)]
+        flaws = [] if vague else list(_loop(case, reckon(chunks, moves, case.third_person), leave, back))
+        if "open_route" in dict(flaws):
+            vague = [*filter(has_aim, chunks)]
+        if vague:
+            yield _UNCHECKED, f"Chunk {vague[0].chunk_id} is no plain move, so whether the route closes isn't known."
         else:
-            yield from _loop(case, poses, leave, back)
+            yield from flaws
 
 
 def _loop(case: Case, poses: Array, leave: int, back: int) -> Found:

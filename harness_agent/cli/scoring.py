@@ -9,7 +9,7 @@ from harness_agent.errors import InputError
 from harness_agent.manifest import load_manifest
 from harness_agent.rollouts import Found, find_rollouts
 from harness_agent.run_plan import RunPlan, load_run_plan
-from harness_agent.store import EvaluationFolder, Folder, RunFolder
+from harness_agent.store import RunFolder
 
 if TYPE_CHECKING:
     from harness_agent.runner import Work
@@ -54,22 +54,11 @@ def plan(args: Namespace) -> int:
 
 
 def verify(args: Namespace) -> int:
-    from harness_agent.run_check import check_evaluation, check_run
+    from harness_agent import run_check
 
-    cases = load_manifest(args.manifest).cases if args.manifest else []
-    if not (path := args.path or args.run_root or args.eval_root).is_dir():
-        raise InputError(f"{path} is not a folder")
-    Folder(path).refuse_outside_links()
-    if args.eval_root:
-        model_id = args.model_id or min(Folder(path).roster().missing, default="")
-        problems = check_evaluation(EvaluationFolder(path, model_id), cases)
-    elif args.model_id:
-        problems = check_evaluation(RunFolder(path).evaluation(args.model_id), cases)
-    else:
-        problems = check_run(RunFolder(path), cases)
-    return display.outcome(
-        list(dict.fromkeys(problems)), "Every case has a score, and every figure follows from the trees."
-    )
+    path = args.path or args.run_root or args.eval_root
+    problems = run_check.verify(path, args.manifest, args.model_id, is_evaluation=bool(args.eval_root))
+    return display.outcome(problems, "Every case has a score, and every figure follows from the trees.")
 
 
 def demo(args: Namespace) -> int:

@@ -49,6 +49,8 @@ def merge(sources: Sequence[Path], run_root: Path) -> Summary:
         target.claim(roster.missing)
         for place, run in holders.items():
             target.save(run.load(place))
+        for folder in (folder for run in others for folder in run.results_folders()):
+            target.note_results(folder)
         return publish(target, roster, roster.missing)
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from harness_agent.errors import InputError
-from harness_agent.evidence import EvidenceTree, QuestionNode, Role
-from harness_agent.faults import Failure, failures
-from harness_agent.scoring import score_root
+from harness_agent.evidence import EvidenceTree, QuestionNode, Role, SkillNode
+from harness_agent.faults import Failure, cause_of, failures, skill_failures
+from harness_agent.scoring import Formula, score_root
 from harness_agent.taxonomy import snake_case
 
 UNSCORED, LOW_SCORE = "unscored", "low_score"
@@ -71,15 +71,37 @@ class Rules:
 
     def _forgiven_score(self, tree: EvidenceTree) -> float:
         """The final score, had the questions that found only allowed faults not been asked."""
+        skills = [self._forgiven(tree, skill) for skill in tree.root.skills if skill.role != Role.DIAGNOSTIC]
+        formulas = {new.id: _formula(new, tree.root.skills) for new in skills if new.own_formula}
+        # With every core question forgiven, what is left is judged as a video with no action is.
+        root = score_root(tree.root.model_copy(update={"skills": skills, "has_action": False}), formulas)
+        if broken := next((skill for skill in root.skills if skill.status == "error"), None):
+            raise InputError(f"{broken.id} can't be scored without the faults that --allow names. {broken.reasoning}")
+        return 1.0 if root.score is None else root.score
 
-        def forgiven(question: QuestionNode) -> QuestionNode:
-            names = [finding.fault for finding in question.standing] or [question.fault]
-            return question.model_copy(update={"status": "dropped"}) if all(map(self._allows, names)) else question
+    def _forgiven(self, tree: EvidenceTree, skill: SkillNode) -> SkillNode:
+        named = [failure.name for failure in skill_failures(tree, skill)]
 
-        skills = [
-            skill.model_copy(update={"questions": [*map(forgiven, skill.questions)]}) for skill in tree.root.skills
+        def allowed(question: QuestionNode) -> bool:
+            if named == ["small_faults"]:
+                return self._allows("small_faults")
+            if question.status in ("unanswerable", "pruned"):  # Its cause may be a gate, and have the gate's name.
+                return self._allows(cause_of(question)) or (bool(named) and all(map(self._allows, named)))
+            return bool(question.standing) and all(self._allows(finding.fault) for finding in question.standing)
+
+        questions = [
+            each.model_copy(update={"status": "dropped"}) if allowed(each) else each for each in skill.questions
         ]
-        return score_root(tree.root.model_copy(update={"skills": skills}), {}).score or 0.0
+        return skill.model_copy(update={"questions": questions})
+
+
+def _formula(skill: SkillNode, stored: Collection[SkillNode]) -> Formula:
+    """A plugin has to be installed only if some of its questions are forgiven and some are left."""
+    if skill in stored or all(question.status == "dropped" for question in skill.questions):
+        return lambda _: skill.score or 0.0
+    from harness_agent.registry import formula_of
+
+    return formula_of(skill.id, "--allow")
 
 
 def _reason(found: Failure) -> Reason:

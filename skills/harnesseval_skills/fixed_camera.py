@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from harness_agent.arrays import Array, Box
+from harness_agent.commands import read_route
 from harness_agent.skill import (
     Case,
     Context,
@@ -25,7 +26,6 @@ from harness_agent.tools.align import align_initial_image
 from harness_agent.tools.change import Change, boxes_of, mask_of, scene_change
 from harness_agent.tools.detection import locate
 from harness_agent.tools.steady import steadied
-from harnesseval_skills.commands import read_route
 
 
 class FixedCameraParams(Params):

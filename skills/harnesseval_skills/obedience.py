@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import Field
 
 from harness_agent.arrays import Array, Span
+from harness_agent.commands import Keys, relative_path
 from harness_agent.skill import Params, ramp
 from harness_agent.taxonomy import KEYS
 from harness_agent.tools.camera import AXES, CameraTrack
-from harnesseval_skills.commands import Keys, relative_path
 
 # How much a unit of image motion counts on each axis. The same stride moves the picture less going forward than
 # sideways, and a camera that is tilted a little rises or sinks in its own axes whenever it advances.

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from harness_agent.arrays import Array, Span
+from harness_agent.commands import Keys, relative_path
 from harness_agent.skill import Plot, series, time_plot
 from harness_agent.taxonomy import KEYS
 from harness_agent.tools.camera import AXES, CameraTrack
 from harness_agent.tools.egomotion import FOCAL_LENGTH
-from harnesseval_skills.commands import Keys, relative_path
 from harnesseval_skills.obedience import SALIENCE, WORDS, TrajectoryParams, scale_between
 
 _LEAST_SHOWN = 0.2

@@ -3,6 +3,7 @@ from statistics import fmean
 
 import numpy as np
 
+from harness_agent.commands import Keys, bindings, read_route
 from harness_agent.skill import (
     Abstention,
     Answer,
@@ -19,7 +20,6 @@ from harness_agent.skill import (
     ramp,
 )
 from harness_agent.tools.camera import CameraTrack, camera_track
-from harnesseval_skills.commands import Keys, bindings, read_route
 from harnesseval_skills.obedience import (
     Credit,
     TrajectoryParams,
