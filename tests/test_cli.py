@@ -250,7 +250,7 @@ def test_a_plugin_that_kills_or_hangs_its_worker_fails_only_that_rollout(folder)
     assert done.returncode == 1
     assert "still/walk.mp4: No score. Its worker process died" in done.stderr
     assert "still/step.mp4: No score. It was stopped after 12 seconds" in done.stderr
-    assert "Skill absent (no_such_module:Skill) is left out" in done.stderr
+    assert "Skill absent (rude 1, no_such_module:Skill) is left out" in done.stderr
     assert float(board(folder)["good"]["overall"]) > 0.6
 
 
