@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from statistics import fmean, median
 
+from benchmarks.commands import time_commands
 from benchmarks.footage import looped, resized
 from benchmarks.gpu import on_gpu
 from benchmarks.measure import Cost, Row, decode, floor, harnesseval, median_of_three, usual_recipe
@@ -18,7 +19,7 @@ from harness_agent.results import run_results
 from harness_agent.rollouts import find_rollouts
 from harness_agent.store import RunFolder
 
-PARTS = ("cold", "again", "long", "stored", "recipe", "describe", "gpu")
+PARTS = ("cold", "again", "long", "stored", "commands", "recipe", "describe", "gpu")
 """Those that load torch here come last, since a child process is charged with its parent's peak memory."""
 
 
@@ -110,6 +111,10 @@ class Benchmark:
                 f"{work}: time for each rollout, larger against smaller", *(each[work, n] for n in self.stored_sizes)
             )
 
+    def commands(self) -> Iterator[Row]:
+        _ = self.first
+        return time_commands(self.run, self.scratch)
+
     def describe(self) -> Iterator[Row]:
         work = "`video-llm describe` against a plain loop over clips"
         if not self.clipcc:
@@ -117,7 +122,7 @@ class Benchmark:
             return
         from benchmarks.describe import time_describe
 
-        ours, plain = time_describe(self.clipcc)
+        ours, plain, _ = time_describe(self.clipcc)
         yield Row(work, f"{ours:.0f} CPU s against {plain:.0f}: {plain / ours:.1f}× faster", "≥ 2×", plain >= 2 * ours)
 
     def gpu(self) -> Iterator[Row]:
