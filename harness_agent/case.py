@@ -75,7 +75,7 @@ class Section(BaseModel):
         fields, tidied = cls.model_fields, dict[str, Any]()
         for key, value in data.items():
             # Otherwise `Probe_Family` or `probeFamily` would be kept as an unknown field, and its value ignored.
-            name = key if key in fields else _spellings(cls).get(letters(str(key)), key)
+            name: str = key if key in fields else _spellings(cls).get(letters(str(key)), str(key))
             if value is not None and value != "" and tidied.setdefault(name, value) not in (value,):
                 raise ValueError(f"{name} is given twice, in two spellings, with different values")
         return tidied

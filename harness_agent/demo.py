@@ -8,6 +8,7 @@ from typing import Any
 
 from harness_agent.arrays import Image
 from harness_agent.cases.folder import write_case, write_manifest
+from harness_agent.files import set_aside
 from harness_agent.simulator import changes, cheats, faults, journeys, lab
 from harness_agent.simulator.specimen import Specimen
 from harness_agent.taxonomy import Family, Law
@@ -44,6 +45,8 @@ MODELS: dict[str, Callable[[Specimen], Sequence[Image]]] = {
 def write_demo(run_root: Path, progress: Callable[[int, int], None]) -> tuple[Path, Path]:
     """Write the manifest and the videos, and give the path of each."""
     folder, cases = run_root / "demo", []
+    if not (folder / "results" / SHOWCASE[0]).is_dir():  # No demo has run here, so these would be the user's.
+        set_aside(folder / "manifest.json", *(folder / "results" / model_id for model_id in MODELS))
 
     def film(scene: Callable[[], Specimen]) -> dict[str, Any]:
         specimen = scene()

@@ -10,9 +10,10 @@ import stat
 import tomllib
 import uuid
 from collections.abc import Sequence
+from io import BufferedReader
 from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import pydantic_core
 from pydantic import BaseModel, ValidationError
@@ -30,7 +31,7 @@ Model = TypeVar("Model", bound=BaseModel)
 logger = logging.getLogger(__name__)
 
 
-def open_file(path: Path) -> BinaryIO:
+def open_file(path: Path) -> BufferedReader:
     """For reading. A pipe or a device might never start, or never end."""
     if not stat.S_ISREG(mode := path.stat().st_mode) and not stat.S_ISDIR(mode):
         raise OSError(errno.EINVAL, "Is a pipe or a device, not a file", str(path))

@@ -21,7 +21,7 @@ from harness_agent.taxonomy import Family
 
 _RESULTS = ("summary.json", "leaderboard_latest.json", "leaderboard_latest.csv", "LEADERBOARD.md", "report/index.html")
 _OURS = (
-    *("run.json", "audit.json", *_RESULTS, "harnesseval", "rollout_scores"),
+    *("run.json", "audit.json", "transcript.jsonl", *_RESULTS, "harnesseval", "rollout_scores"),
     *("agreement", "cache", "filter", "judge", "logs", "plans", "report", "skill-library"),
 )
 """What commands read or write in a run's folder, which may hold other things too."""

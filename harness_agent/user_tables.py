@@ -45,7 +45,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: a workbook can't be read; save the sheet as CSV UTF-8")
     text, layouts = read_text(path), layouts or (list(columns),)
-    check_table_size(path, text.count("\n") - 1, 1)
+    check_table_size(path, text.count("\n") - 1)
     refuse_crowded(text.encode(), path, _SEPARATORS.encode())
     known = {letters(spelling): name for name, others in columns.items() for spelling in (name, *others)}
 
@@ -69,15 +69,15 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], *layouts: Seque
     raise InputError(f"{path}: found no header with the columns {wanted} ({found})")
 
 
-def check_table_size(path: Path, rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or rows * columns > MAX_VALUES:
+def check_table_size(path: Path, rows: int, values: int = 0) -> None:
+    if rows > MAX_ROWS or values > MAX_VALUES:
         raise InputError(f"{path}: larger than the limit of {MAX_ROWS:,} rows or {MAX_VALUES:,} values")
 
 
 def _rows(path: Path, text: str, separator: str, header_line: int, names: list[str]) -> Iterator[Row]:
     heading: list[str] = []
     for count, (line, cells) in enumerate(_records(path, text, separator, strict=True, start=header_line)):
-        check_table_size(path, count, len(names))
+        check_table_size(path, count, count * len(names))
         row = Row(path, line, dict.fromkeys(names, ""))
         heading = heading or cells
         if cells == heading:  # The header, here or again where files were joined.

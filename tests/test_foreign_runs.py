@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness_agent.cli import main
+from harness_agent.rating.ratings import read_ratings
 from helpers import encode, route_case, write_manifest
 from small_worlds import sliding
 
@@ -174,3 +175,20 @@ def test_odd_names_end_in_a_message(capsys):
     Path("results/a").rename(os.fsdecode(b"results/caf\xe9"))
     assert harnesseval(f"{EVAL} run") == 2
     assert capsys.readouterr().err.count("not UTF-8") == 2
+
+
+def test_ratings_name_cases_and_models_in_any_letter_case():
+    Path("ratings.csv").write_text("case,model_a,model_b,choice\nWalk,A,B,tie\n")
+    (rating,) = read_ratings(Path("run"), [Path("ratings.csv")])
+    assert (rating.pair.case_id, rating.pair.a.model_id, rating.pair.b.model_id) == ("walk", "a", "b")
+
+
+def test_answers_are_read_as_seen_and_the_users_own_files_are_kept(capsys):
+    Path("items.jsonl").write_text(items := '{"id": 1, "answer": "caf\\u00e9 au lait"}')
+    Path("said.jsonl").write_text('{"id": 1, "prediction": "cafe\\u0301\\u00a0au lait"}')
+    score = "video-llm score --task qa --references items.jsonl --predictions said.jsonl --metric accuracy --run-root"
+    assert harnesseval(f"{score} .") == 2
+    assert "would be replaced" in capsys.readouterr().err
+    assert Path("items.jsonl").read_text() == items
+    assert harnesseval(f"{score} out") == 0
+    assert json.loads(Path("out/items.jsonl").read_text())["status"] == "right"

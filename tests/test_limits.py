@@ -23,6 +23,7 @@ from harness_agent.tools.flow_models import Raft
 from harness_agent.tools.models import Models
 from harness_agent.user_tables import read_table
 from harness_agent.video import frame_times, frames_at, read_image, read_video
+from harness_agent.video_llm import records
 from helpers import encode, write_manifest
 
 VIDEO_READERS = (
@@ -185,3 +186,16 @@ def test_weights_run_no_pickled_code(tmp_path, tool, backend, load, name, cause)
     with pytest.raises(ToolError, match=cause), models.use(tool, load):
         pass
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("rows", "text", "cause"), [(2_000_000, "x", "1,000,000 rows"), (5000, "x" * 1000, "1 MiB")], ids=["rows", "text"]
+)
+def test_a_parquet_file_that_expands_is_refused(tmp_path, monkeypatch, rows, text, cause):
+    import pyarrow.parquet
+
+    monkeypatch.setattr(records, "MAX_DOCUMENT_BYTES", 2**20)
+    pyarrow.parquet.write_table(pyarrow.table({"id": pyarrow.repeat(text, rows)}), path := tmp_path / "a.parquet")
+    assert path.stat().st_size < 2**15
+    with pytest.raises(InputError, match=cause):
+        records.read_records(path, ["id"], ["answer"])

@@ -133,3 +133,10 @@ def test_keys_mean_the_same_in_any_order_and_case(keys, random):
     typed = [random.choice([key.upper(), key.lower(), f" {key} "]) for key in random.sample(keys, len(keys))]
     assert parse_keys("+".join(typed)) == parse_keys("+".join(keys))
     assert set(parse_keys("+".join(typed))) == set(keys)
+
+
+def test_field_names_and_accents_are_read_however_they_are_spelt(tmp_path):
+    (image := tmp_path / "caf\u00e9.png").touch()
+    fields = {"caseId": "a", "world": {"initialObservation": {"path": "cafe\u0301.png"}}}
+    manifest = load_manifest(write_manifest(tmp_path / "manifest.json", fields))
+    assert manifest.initial_image(manifest.cases[0]).samefile(image)

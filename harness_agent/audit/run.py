@@ -15,6 +15,7 @@ from harness_agent.files import to_json, write_atomically
 from harness_agent.registry import load_skills, skill_class
 from harness_agent.run_plan import RunPlan
 from harness_agent.running.workers import Failure, Resources, run_jobs
+from harness_agent.store import Folder
 
 TARGETS = [target for module in (ignoring, camera, laws, changes, picture, planted) for target in module.TARGETS]
 
@@ -54,6 +55,8 @@ def run_audit(
     if only_skill:
         skill_class(only_skill, "--skill", plan)
     skills = load_skills(plan)  # A wrong parameter is refused here, before any worker starts.
+    if run_root:
+        Folder(run_root).refuse_outside_links()
     log = run_root and run_root / "logs" / "audit.log"
     tallies: dict[tuple[int, str, str], list[tuple[str, Outcome]]] = defaultdict(list)
     errors = []

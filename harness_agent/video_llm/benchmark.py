@@ -1,7 +1,6 @@
 """A benchmark's config file: its task, its files' columns, its question types and its prompt."""
 
 import re
-import tomllib
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
@@ -10,9 +9,10 @@ from typing import Literal
 from pydantic import Field
 
 from harness_agent.errors import InputError
-from harness_agent.files import read_text, validate
+from harness_agent.files import read_toml, validate
 from harness_agent.run_plan import Table
-from harness_agent.video_llm.records import Columns, Record, heading
+from harness_agent.taxonomy import letters
+from harness_agent.video_llm.records import Columns, Record
 
 FieldName = Literal[
     "id", "answer", "answer_number", "start", "end", "question", "options", "type", "video", "seconds", "backgrounds",
@@ -49,7 +49,7 @@ class Signature(Table):
 
     def fits(self, records: Sequence[Record], id_column: str) -> bool:
         return all(
-            set(map(heading, self.columns)) <= set(record.cells)
+            set(map(letters, self.columns)) <= set(record.cells)
             and self.ids.fullmatch(str(record.cells.get(id_column)))
             for record in records
         )
@@ -93,15 +93,12 @@ def load_benchmark(choice: str) -> Benchmark:
     """A built-in one by name, or a TOML file."""
     if not (path := built_in().get(choice.lower(), Path(choice))).is_file():
         raise InputError(f"no benchmark {choice!r}: give {', '.join(built_in())} or the path of a TOML file")
-    try:
-        return validate(Benchmark, {"name": path.stem} | tomllib.loads(read_text(path)), path)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+    return validate(Benchmark, {"name": path.stem} | read_toml(path), path)
 
 
 def recognise(records: Sequence[Record]) -> Benchmark:
     """The built-in benchmark that these references come from, or else a plain one."""
     for benchmark in map(load_benchmark, built_in()):
-        if benchmark.signature and benchmark.signature.fits(records, heading(benchmark.headings["id"][0])):
+        if benchmark.signature and benchmark.signature.fits(records, letters(benchmark.headings["id"][0])):
             return benchmark
     return Benchmark()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness_agent.errors import HarnessError, InputError, JudgeError, JudgeUnreachable, RolloutError
-from harness_agent.files import digest, read_json, to_json, write_atomically
+from harness_agent.files import digest, read_json, set_aside, to_json, write_atomically
 from harness_agent.judge.chat import CUT_OFF, UNDER_TEST, Request, open_chat
 from harness_agent.judge.client import Judge
 from harness_agent.judge.controls import CONTROLS, run_controls
@@ -83,8 +83,11 @@ class Examinee:
     def ask(self, questions: Sequence[Question]) -> Iterator[Prediction]:
         """In order. A request that fails is not kept, so the same command asks it again."""
         workers = self.options.concurrency if self._is_served else 1
+        if not (path := self._root / "transcript.jsonl").exists():  # Our own answers follow a transcript.
+            written = "predictions.jsonl", "predictions/choice", "predictions/describe", "accuracies"
+            set_aside(*(self._root / name for name in written))
         with (
-            (self._root / "transcript.jsonl").open("w", encoding="utf-8", buffering=1) as transcript,
+            path.open("w", encoding="utf-8", buffering=1) as transcript,
             self._progress("Asking") as advance,
             ThreadPool(workers) if workers > 1 else nullcontext() as threads,
         ):

@@ -10,8 +10,9 @@ from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
+from harness_agent.taxonomy import letters
 from harness_agent.video_llm.benchmark import Benchmark, load_benchmark, recognise
-from harness_agent.video_llm.records import Record, as_text, find_columns, heading, read_records
+from harness_agent.video_llm.records import Record, as_text, find_columns, read_records
 
 _SAID = r"(pred|predict\w*|output|response|reply|generat\w+|completion|guess|hypothesis)(answer|text|caption)?$"
 _OPTION_COLUMNS = [
@@ -101,7 +102,7 @@ def read_predictions(path: Path, known: Collection[str], benchmark: Benchmark) -
     columns, predictions = find_columns(records, names), {}
     if own := benchmark.columns.get("prediction"):
         _need(records, {own: (own,)})
-    elif columns.get("prediction", "") in map(heading, names["answer"]):
+    elif columns.get("prediction", "") in map(letters, names["answer"]):
         # Such a column may be a copy of the references, which would score perfectly.
         if rival := next((name for name in records[0].cells if re.search(_SAID, name)), None):
             raise records[0].error(
@@ -183,7 +184,7 @@ def _options(record: Record, column: str | None) -> tuple[str, ...]:
         series = next((names for names in _OPTION_COLUMNS if names[0] in record.cells), [])
         given = [record.cells[name] for name in series if name in record.cells]
     if isinstance(given, dict):
-        given = [given[label] for label in sorted(given, key=lambda label: heading(str(label)))]
+        given = [given[label] for label in sorted(given, key=lambda label: letters(str(label)))]
     if not isinstance(given, list) or len(given) > len(ascii_uppercase):
         raise ValueError(f'the options must be a list of at most 26, such as ["red", "blue"], not {str(given)[:60]}')
     options = [as_text(option).strip() for option in given]

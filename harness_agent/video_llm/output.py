@@ -17,6 +17,7 @@ from harness_agent.store import RunFolder
 from harness_agent.tables import as_markdown
 
 Summary = dict[str, Any]
+_WRITTEN = "items.jsonl", "RESULTS.md", "index.html", "transcript.jsonl"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ def run_folder(root: Path, command: str) -> Iterator[None]:
         earlier = read_json(path)
         if not isinstance(earlier, dict) or earlier.get("command") != command:
             raise InputError(f"{root} holds the results of another command; choose another --run-root")
+    elif not (root / "logs" / ".lock").exists():  # No command has begun here.
+        theirs = [name for name in _WRITTEN if (root / name).exists()]
+        if theirs:
+            raise InputError(f"{root} holds {theirs[0]}, which would be replaced; choose another --run-root")
     with RunFolder(root).locked():
         yield
 

@@ -4,18 +4,20 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 from harness_agent.errors import InputError, describe
-from harness_agent.files import MAX_DOCUMENT_BYTES, read_bytes, read_text
-from harness_agent.user_tables import read_table
+from harness_agent.files import MAX_DOCUMENT_BYTES, read_bytes, read_text, refuse_crowded
+from harness_agent.taxonomy import letters
+from harness_agent.user_tables import MAX_ROWS, check_table_size, read_table
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
 Columns = Mapping[str, Sequence[str]]
 """For each field, the headings that may hold it, best first."""
 _TOP = 2**16
+_BATCH_ROWS = 64
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _LISTS = ("annotations", "data", "items", "predictions", "questions", "results")
 """Keys under which one object may hold the rows."""
@@ -26,15 +28,10 @@ class Record:
     path: Path
     place: str
     cells: dict[str, Any]
-    """By `heading`."""
+    """By the `letters` of each heading."""
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}: {self.place}: {problem}")
-
-
-def heading(name: str) -> str:
-    """`Question ID`, `questionId` and `question_id` are one column."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def read_records(path: Path, ids: Sequence[str], values: Sequence[str]) -> list[Record]:
@@ -42,11 +39,12 @@ def read_records(path: Path, ids: Sequence[str], values: Sequence[str]) -> list[
     if path.suffix.lower() == ".parquet":
         records = list(_parquet(path))
     elif path.suffix.lower() not in (".csv", ".tsv") and _is_json(path):
-        records = list(_Json(path).records(ids, values[0]))
+        records = list(islice(_Json(path).records(ids, values[0]), MAX_ROWS + 1))
+        check_table_size(path, len(records))
     else:
         # Names that the file never uses would only lengthen the message about a missing header.
-        top = heading(read_text(path)[:_TOP])
-        ids, values = ([name for name in names if heading(name) in top] or names[:1] for names in (ids, values))
+        top = letters(read_text(path)[:_TOP])
+        ids, values = ([name for name in names if letters(name) in top] or names[:1] for names in (ids, values))
         rows = read_table(path, dict.fromkeys((*ids, *values), ()), *product(ids, values))
         records = [_record(path, f"line {row.line}", row.cells) for row in rows]
     if not records:
@@ -57,7 +55,7 @@ def read_records(path: Path, ids: Sequence[str], values: Sequence[str]) -> list[
 def find_columns(records: Sequence[Record], columns: Columns) -> dict[str, str]:
     """Each field's column. It is chosen once for the file, so that a blank `pred` never falls back on `answer`."""
     present = {name for record in records for name in record.cells}
-    found = {field: [heading(name) for name in names if heading(name) in present] for field, names in columns.items()}
+    found = {field: [letters(name) for name in names if letters(name) in present] for field, names in columns.items()}
     return {field: names[0] for field, names in found.items() if names}
 
 
@@ -71,7 +69,7 @@ def as_text(value: object) -> str:
 
 
 def _record(path: Path, place: str, cells: Mapping[str, Any]) -> Record:
-    return Record(path, place, {heading(name): value for name, value in cells.items()})
+    return Record(path, place, {letters(name): value for name, value in cells.items()})
 
 
 def _is_json(path: Path) -> bool:
@@ -83,9 +81,17 @@ def _parquet(path: Path) -> Iterator[Record]:
 
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(read_bytes(path)))
-        if sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)) > MAX_DOCUMENT_BYTES:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        columns = [group.column(number) for group in groups for number in range(group.num_columns)]
+        check_table_size(path, file.metadata.num_rows, sum(column.num_values for column in columns))
+        size, rows = sum(column.total_uncompressed_size for column in columns), list[dict[str, Any]]()
+        # A long text that is stored once may stand in every row, which only unpacking shows.
+        batches, unpacked = file.iter_batches(_BATCH_ROWS, use_threads=False), 0
+        while max(size, unpacked) <= MAX_DOCUMENT_BYTES and (batch := next(batches, None)) is not None:
+            rows += batch.to_pylist()
+            unpacked += batch.nbytes
+        if max(size, unpacked) > MAX_DOCUMENT_BYTES:
             raise InputError(f"{path}: unpacked, it is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
-        rows = file.read().to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path}: not valid Parquet ({describe(error)[:200]})") from error
     return (_record(path, f"row {number}", row) for number, row in enumerate(rows, 1))
@@ -97,15 +103,17 @@ class _Json:
     def __init__(self, path: Path) -> None:
         self._path, self._text, self._decoder = path, read_text(path), json.JSONDecoder()
         self._counted, self._line = 0, 1
+        refuse_crowded(self._text.encode(), path)
 
     def records(self, ids: Sequence[str], value_column: str) -> Iterator[Record]:
         """By content, since JSON Lines is often saved as `.json`."""
-        values = list(self._values())
+        values = list(islice(self._values(), MAX_ROWS + 1))
+        check_table_size(self._path, len(values))
         if len(values) > 1 or not values:
             yield from (self._row(self._place(at), value) for at, value in values)
             return
         at, whole = values[0]
-        if isinstance(whole, dict) and not {heading(name) for name in ids} & set(map(heading, whole)):
+        if isinstance(whole, dict) and not {letters(name) for name in ids} & set(map(letters, whole)):
             members = list(self._members(at))
             if not (lists := [start for key, start, value in members if key in _LISTS and isinstance(value, list)]):
                 for key, start, value in members:

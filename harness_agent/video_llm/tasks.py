@@ -1,6 +1,7 @@
 """The kinds of question: how each is asked, and how its references and replies are read."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
@@ -55,7 +56,12 @@ class Task:
 
     def is_right(self, parsed: Any, truth: Any) -> bool | None:
         """None where an answer is only better or worse."""
-        return parsed in truth
+        return _as_seen(parsed) in map(_as_seen, truth)
+
+
+def _as_seen(text: str) -> str:
+    """Strict equality still shouldn't depend on how an editor stores an accent or a space."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 class OpenQuestion(Task):
