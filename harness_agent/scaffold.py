@@ -31,8 +31,8 @@ def id_for(name: str) -> str:
     return skill_id
 
 
-def new_skill(name: str, folder: Path) -> tuple[str, Path]:
-    """Write the package into an empty or new folder. Gives the skill's id and its file."""
+def new_skill(name: str, folder: Path) -> tuple[str, Path, Path]:
+    """Write the package into a folder, or below it if it holds other things. Gives the id, the folder and the file."""
     skill_id = id_for(name)
     module = f"skill_{skill_id}" if skill_id[0].isdigit() else skill_id
     if keyword.iskeyword(module):
@@ -42,7 +42,9 @@ def new_skill(name: str, folder: Path) -> tuple[str, Path]:
     # A bare folder is found too, as a namespace package, but a real module always wins over one.
     if module in sys.stdlib_module_names or ((spec := find_spec(module)) and spec.origin):
         raise InputError(f"{module!r} is the name of a Python module that is installed; choose another name")
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if not _is_free(folder) and folder.is_dir() and not (folder / "src" / f"{module}.py").exists():
+        folder /= skill_id.replace("_", "-")
+    if not _is_free(folder):
         raise InputError(f"{folder} is not an empty folder; name a new one")
     names = {
         "id": skill_id,
@@ -54,4 +56,8 @@ def new_skill(name: str, folder: Path) -> tuple[str, Path]:
     for template, path in paths.items():
         text = (resources.files("harness_agent") / "templates" / f"{template}.tmpl").read_text("utf-8")
         write_atomically(path, Template(text).substitute(names))
-    return skill_id, paths["skill.py"]
+    return skill_id, folder, paths["skill.py"]
+
+
+def _is_free(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))

@@ -230,6 +230,12 @@ def test_check_finds_copied_missing_and_blank_images(pictures, tmp_path, capsys)
     assert flaws.keys() == copies | {("blank", "unusable_image"), ("absent", "no_image")}
 
 
+def test_check_takes_a_manifest_or_its_folder_bare(built, capsys):
+    assert [main(["cases", "check", str(path), "--limit", "1"]) for path in (built, built / "manifest.json")] == [0, 0]
+    assert capsys.readouterr().out.count("in 0 of 1 case") == 2
+    assert main(["cases", "check"]) == 2
+
+
 def test_check_knows_what_the_simulator_put_in_view(built, tmp_path, capsys):
     case = next(
         case for case in json.loads((built / "manifest.json").read_text())["cases"] if "inten" in case["case_id"]

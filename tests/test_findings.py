@@ -95,8 +95,16 @@ def test_filtering_a_run_names_the_users_files_and_distrusts_a_changed_one(finis
 
 
 def test_a_merged_run_still_finds_the_users_files(finished, tmp_path):
-    assert harnesseval("merge", finished / "runs/first", "--run-root", tmp_path) == 0
-    assert [verdict.path for verdict in api.filter_videos(tmp_path).accepted] == [finished / "results/baseline/walk"]
+    merged = api.merge([finished / "runs/first"], tmp_path)
+    assert [verdict.path for verdict in api.filter_videos(merged).accepted] == [finished / "results/baseline/walk"]
+
+
+def test_pairs_are_exported_and_ratings_read_back(finished, tmp_path):
+    run, ratings = shutil.copytree(finished / "runs/first", tmp_path / "run"), tmp_path / "ratings.csv"
+    ((name, pair),) = json.loads(api.export_pairs(run, tmp_path / "sent").key.read_text())["pairs"].items()
+    ratings.write_text(f"pair,choice\n{name},{'A' if pair['a']['model_id'] == 'baseline' else 'B'}\n")
+    assert api.agreement(run, ratings).final.agreement == 1
+    assert [harnesseval("agree", "report", *given) for given in ([run, ratings], [ratings])] == [0, 2]
 
 
 def test_a_bare_folder_is_filtered_untouched_and_resumed(finished, tmp_path, monkeypatch, capsys):
@@ -135,6 +143,17 @@ def test_a_bare_folder_is_filtered_untouched_and_resumed(finished, tmp_path, mon
     assert list(listed(output, "rejected")) == [str(black)] and tree.stat().st_mtime_ns == scored_at
     assert harnesseval(*command, "--allow", "flicker", "--min-score", 1) == 0 and not listed(output, "accepted")
     assert harnesseval(*command, "--min-answer", 2) == 2
+
+
+def test_filter_takes_one_video_and_keeps_out_of_a_run_that_is_not_its_own(finished, tmp_path, capsys):
+    run = shutil.copytree(finished / "runs/first", tmp_path / "run")
+    video, before = encode(tmp_path / "videos/a.mp4", small(short_walk().frames[:12])), contents(run)
+    (tmp_path / "videos/b.mp4").touch()
+    command = ["filter", video, "--plan", finished / "my-plan.toml", "--workers", 1, "--output-root"]
+    assert harnesseval(*command, tmp_path) == 2 and "didn't make it" in capsys.readouterr().err
+    assert contents(run) == before
+    assert harnesseval(*command, tmp_path / "lists") == 0
+    assert list(listed(tmp_path / "lists", "accepted")) == [str(video)]
 
 
 def test_a_name_that_is_a_formula_stays_text(finished, tmp_path):

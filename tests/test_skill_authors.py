@@ -81,7 +81,7 @@ def test_the_guide_works_to_the_letter(tmp_path):
     [("My-Skill", "my_skill"), ("levelHorizon", "level_horizon"), ("3D check", "3d_check"), ("Éclair", "eclair")],
 )
 def test_any_reasonable_name_gives_a_skill_that_loads(tmp_path, monkeypatch, name, skill_id):
-    found, source = new_skill(name, tmp_path)
+    found, _, source = new_skill(name, tmp_path)
     target = re.search(rf'^{skill_id} = "(.*)"', (tmp_path / "pyproject.toml").read_text(), re.MULTILINE)[1]
     monkeypatch.syspath_prepend(source.parent)
     assert (found, registry.checked_class(EntryPoint(found, target, "").load()).catches) == (skill_id, ("flicker",))
@@ -98,14 +98,25 @@ def test_any_reasonable_name_gives_a_skill_that_loads(tmp_path, monkeypatch, nam
         ("final", "reserved"),
         ("../up", "can't name a skill"),
         ("_", "can't be an id"),
-        ("fine", "not an empty folder"),
     ],
 )
-def test_a_name_or_folder_that_would_clash_is_refused(tmp_path, capsys, name, cause):
+def test_a_name_that_would_clash_is_refused(tmp_path, capsys, name, cause):
     (tmp_path / "mine.txt").touch()
     assert main(["skills", "new", name, "--output-root", str(tmp_path)]) == 2
     assert cause in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize("crowded", [False, True])
+def test_a_package_goes_beside_a_users_files_and_never_over_them(tmp_path, capsys, crowded):
+    if crowded:
+        (tmp_path / "README.md").write_text("mine")
+    command, package = ["skills", "new", "fine", "--output-root", str(tmp_path)], tmp_path / ("fine" * crowded)
+    assert main(command) == 0 and (package / "pyproject.toml").is_file()
+    (package / "src/fine.py").write_text("edited")
+    assert main(command) == 2 and "not an empty folder" in capsys.readouterr().err
+    assert (package / "src/fine.py").read_text() == "edited"
+    assert ((tmp_path / "README.md").read_text() == "mine") == crowded
 
 
 def test_broken_plugins_are_named_and_leave_the_rest_standing(tmp_path, monkeypatch, capsys, request):

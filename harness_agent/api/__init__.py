@@ -1,6 +1,10 @@
-"""What the commands do, from Python. A wrong call or input raises `InputError`, and nothing is printed."""
+"""What the commands do, from Python. A wrong call or input raises `InputError`, and nothing is printed.
+
+The `video-llm` commands are in `harness_agent.api.video_llm`.
+"""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
     from harness_agent.cases.build import Built
     from harness_agent.cases.check import Checked
     from harness_agent.generation.run import Generated
+    from harness_agent.rating.agreement import Agreement
+    from harness_agent.rating.pairs import Export
 
 __all__ = [
     "Comparison",
@@ -39,14 +45,17 @@ __all__ = [
     "Rules",
     "Run",
     "Scorer",
+    "agreement",
     "build_cases",
     "check_cases",
     "compare",
     "evaluate",
+    "export_pairs",
     "failures",
     "filter_videos",
     "generate",
     "json_schema",
+    "merge",
 ]
 
 logger = logging.getLogger(__name__)
@@ -78,6 +87,14 @@ def evaluate(
     return Run(run_root)
 
 
+def merge(runs: Sequence[PathName], run_root: PathName) -> Run:
+    """`harnesseval merge`."""
+    from harness_agent.running import shards
+
+    shards.merge(_paths(runs), Path(run_root))
+    return Run(run_root)
+
+
 def compare(
     a: PathName, b: PathName, *, model_ids: Sequence[str] = (), tolerance: float = comparison.TOLERANCE
 ) -> Comparison:
@@ -101,6 +118,24 @@ def filter_videos(
     if results:
         raise InputError(f"{Path(source)} is not a run, and --results only says where a run's videos are")
     return filtering.filter_folder(Path(source), rules, _path(output_root), options, fps, progress)
+
+
+def export_pairs(
+    run: PathName, output_root: PathName, *, pairs: int = 100, model_ids: Sequence[str] = (), seed: int = 0
+) -> "Export":
+    """`harnesseval agree export`. The result has the paths of the `page` and the `key`."""
+    from harness_agent.rating.pairs import export_pairs
+
+    count = settings.checked("pairs", pairs, positive(int)) or pairs
+    return export_pairs(Path(run), Path(output_root), count, _names(model_ids), seed)
+
+
+def agreement(run: PathName, ratings: PathName | Sequence[PathName]) -> "Agreement":
+    """`harnesseval agree report`, on CSV files or folders of them."""
+    from harness_agent.rating.agreement import agreement
+    from harness_agent.rating.ratings import read_ratings
+
+    return agreement(Path(run), read_ratings(Path(run), _paths(ratings)))
 
 
 def build_cases(
@@ -152,6 +187,10 @@ def generate(
 
 def _path(name: PathName | None) -> Path | None:
     return None if name is None else Path(name)
+
+
+def _paths(names: PathName | Sequence[PathName]) -> list[Path]:
+    return [Path(names)] if isinstance(names, str | os.PathLike) else [*map(Path, names)]
 
 
 def _names(names: Sequence[str]) -> list[str]:

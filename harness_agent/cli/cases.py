@@ -5,6 +5,7 @@ from dataclasses import fields
 
 from harness_agent.cases.recipe import Recipe
 from harness_agent.cli import display, given
+from harness_agent.errors import InputError
 from harness_agent.manifest import load_manifest
 from harness_agent.taxonomy import LEADERBOARD_COLUMNS
 
@@ -27,8 +28,12 @@ def build(args: Namespace) -> int:
 
 def check(args: Namespace) -> int:
     from harness_agent.cases.check import check_cases
+    from harness_agent.cases.folder import MANIFEST
 
-    manifest = load_manifest(args.manifest, args.assets_root)
+    if bool(args.path) == bool(args.manifest):
+        raise InputError("name one manifest, bare or with --manifest")
+    path = args.path or args.manifest
+    manifest = load_manifest(path / MANIFEST if path.is_dir() else path, args.assets_root)
     with display.progress("Checking") as advance:
         checked = check_cases(manifest, manifest.select(args.case_id, args.limit), given.options(args), advance)
     for flaw in checked.flaws:

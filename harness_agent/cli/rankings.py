@@ -5,6 +5,7 @@ import shlex
 from argparse import Namespace
 
 from harness_agent.cli import display
+from harness_agent.errors import InputError
 from harness_agent.files import to_json, write_atomically
 from harness_agent.rankings import comparison
 from harness_agent.rankings.comparison import CaseChange, ModelComparison
@@ -85,7 +86,10 @@ def export_pairs(args: Namespace) -> int:
 
 
 def report_agreement(args: Namespace) -> int:
-    found = agreement.agreement(args.run_root, ratings.read_ratings(args.run_root, args.ratings))
+    run_root, *files = [args.run_root, *args.ratings] if args.run_root else args.ratings
+    if not files:
+        raise InputError("name the run and the ratings, as in: agree report --run-root RUN RATINGS.csv")
+    found = agreement.agreement(run_root, ratings.read_ratings(run_root, files))
     if args.json:
         write_atomically(args.json, to_json(found))
     display.say(

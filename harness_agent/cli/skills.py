@@ -45,9 +45,9 @@ def _row(listed: Listed, plan: RunPlan) -> tuple[str, str, str, str]:
 def new(args: Namespace) -> int:
     from harness_agent.scaffold import new_skill
 
-    skill_id, path = new_skill(args.name, args.output_root)
+    skill_id, package, path = new_skill(args.name, args.output_root)
     display.say(f"Wrote the skill {skill_id} to {path}. To install it:")
-    display.say(f"  python -m pip install --editable {shlex.quote(str(args.output_root.absolute()))}")
+    display.say(f"  python -m pip install --editable {shlex.quote(str(package.absolute()))}")
     return 0
 
 

@@ -10,6 +10,7 @@ from harness_agent import values
 from harness_agent.errors import HarnessError, InputError, some
 from harness_agent.evidence import EvidenceTree
 from harness_agent.faults import MODES
+from harness_agent.files import write_atomically
 from harness_agent.results import Gap, result_of
 from harness_agent.rollouts import Rollout, is_video
 from harness_agent.runs import Run
@@ -19,6 +20,8 @@ from harness_agent.store import Entry, Place
 from harness_agent.taxonomy import snake_case
 
 DEFAULT_OUTPUT = Path("harnesseval-filter")
+_MARK = ".filter"
+"""In a run of filter's own. Any other would lose its leaderboard to the loose videos."""
 logger = logging.getLogger(__name__)
 
 
@@ -69,14 +72,17 @@ def filter_folder(
     fps: float | None,
     progress: Callable[[int, int], None],
 ) -> Filtered:
-    """Score a bare folder into a run under `output_root`, which a later call resumes, and filter that."""
+    """Score a bare folder, or one video, into a run under `output_root`, which a later call resumes, and filter that."""
     from harness_agent import runner
     from harness_agent.screening.loose_videos import MODEL_ID, loose_videos
 
     output_root = _output_for(folder, output_root)
     run_root = output_root / "run"
+    if run_root.exists() and any(run_root.iterdir()) and not (run_root / _MARK).exists():
+        raise InputError(f"{run_root} is for the scores, but filter didn't make it; give another --output-root")
     manifest, found = loose_videos(folder, run_root, checked("fps", fps, values.fps))
     plan, resources = options.run_plan(run_root), options.resources()
+    write_atomically(run_root / _MARK, "")
     report = runner.evaluate(runner.Work(manifest, manifest.cases, found, run_root), plan, resources, progress)
     names = tuple(f"{own[0].name}: " for own in found.rollouts[MODEL_ID].values())
     for problem in report.failures:
@@ -91,8 +97,8 @@ def filter_folder(
 
 def _output_for(folder: Path, named: Path | None) -> Path:
     """Where the lists of a bare folder go: never inside it, unless the user says so."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder")
+    if not folder.exists():
+        raise InputError(f"{folder} is not a folder or a video")
     if not named and DEFAULT_OUTPUT.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"./{DEFAULT_OUTPUT} would lie among the videos; say where the lists go with --output-root")
     return named or DEFAULT_OUTPUT

@@ -36,8 +36,9 @@ def loose_videos(folder: Path, run_root: Path, fps: float | None = None) -> tupl
     """Every video under a folder, however deep, leaving out the copies that runs keep."""
     folder, strangers = folder.absolute(), []
     rollouts: dict[str, list[Rollout]] = {}
-    for path in _walk(folder, {run_root.resolve()}):
-        rollout = LooseRollout(MODEL_ID, folder, (path,), fps)
+    root, paths = (folder, _walk(folder, {run_root.resolve()})) if folder.is_dir() else (folder.parent, iter([folder]))
+    for path in paths:
+        rollout = LooseRollout(MODEL_ID, root, (path,), fps)
         # A dead link is kept, to be rejected. A pipe would never end.
         if path.is_dir() or (path.suffix.lower() in VIDEO_SUFFIXES and (path.is_file() or not path.exists())):
             rollouts[_case_id(rollout.name)] = [rollout]
@@ -48,7 +49,7 @@ def loose_videos(folder: Path, run_root: Path, fps: float | None = None) -> tupl
     if strangers:
         logger.warning("These have no video's extension, and are in neither list: %s", some(strangers))
     cases = [Case(case_id=case_id) for case_id in rollouts]
-    return Manifest(folder, "", cases, []), Found({MODEL_ID: rollouts}, [])
+    return Manifest(root, "", cases, []), Found({MODEL_ID: rollouts}, [])
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:

@@ -24,7 +24,8 @@ def register(commands: options.Commands) -> None:
     add("--image-size", metavar="WxH", help="default: the endpoint's")
 
     check = cases.add("check", "cases:check", "Find the cases that can't be judged, and say why. eval still runs them.")
-    options.add_cases(check, required=True)
+    check.add_argument("path", type=Path, nargs="?", metavar="MANIFEST", help="or its folder; in place of --manifest")
+    options.add_cases(check, required=False)
     for command in (build, check):
         options.add_plan(command)
         options.add_device(command)

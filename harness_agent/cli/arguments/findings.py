@@ -18,7 +18,7 @@ def register(commands: options.Commands) -> None:
 
     purpose = "List the videos to accept and to reject, with reasons and advice. No video is moved or deleted."
     sift = commands.add("filter", "findings:filter_videos", purpose)
-    options.add_run(sift, "RUN|FOLDER", "a run's folder, or any folder of videos")
+    options.add_run(sift, "RUN|FOLDER", "a run's folder, any folder of videos, or one video")
     options.add_output(sift, "for the lists; default: RUN/filter, or ./harnesseval-filter", required=False)
     add = sift.add_argument
     add("--min-score", type=float, metavar="X", help="reject a lower final score; default: 0.5, or 0.8 with no action")

@@ -46,5 +46,5 @@ def register(commands: options.Commands) -> None:
     purpose = "Read ratings back, and show how often each skill and the final score agree with them."
     add = agree.add("report", "rankings:report_agreement", purpose).add_argument
     add("ratings", type=Path, nargs="+", metavar="RATINGS", help="CSV files, or folders of them")
-    add("--run-root", type=Path, required=True, metavar="DIR", help="the run that the pairs came from")
+    add("--run-root", type=Path, metavar="DIR", help="the run that the pairs came from; or name it before RATINGS")
     add("--json", type=_json_file, metavar="FILE", help="also write the figures and every disagreement here")

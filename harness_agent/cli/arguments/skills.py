@@ -24,7 +24,7 @@ def register(commands: options.Commands) -> None:
 
     new = skills.add("new", "skills:new", "Write an installable package with a working skill and its tests.")
     new.add_argument("name", metavar="NAME", help="such as steady-light")
-    options.add_output(new, "a new or empty folder, for the package")
+    options.add_output(new, "the package's folder; if it holds other things, the package goes in DIR/NAME")
 
     purpose = "Find gaps, propose changes, and save those that prove themselves as a new version of a library."
     improve = skills.add("improve", "skills:improve", purpose)
