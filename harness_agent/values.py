@@ -51,6 +51,13 @@ def shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def frame_size(text: str) -> tuple[int, int]:
+    sides = re.fullmatch(r"(\d+)\s*[x×]\s*(\d+)", text.strip().lower())
+    if not sides or not all(16 <= int(side) <= 4096 for side in sides.groups()):
+        raise argparse.ArgumentTypeError(f"expected a size such as 800x600, with sides from 16 to 4096, not {text!r}")
+    return int(sides[1]), int(sides[2])
+
+
 def seed(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")

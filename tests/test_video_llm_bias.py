@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from browser import chromium, watched_page
+from harness_agent.api import video_llm
 from harness_agent.cli import main
 from harness_agent.errors import InputError
 from harness_agent.video import frame_times, frames_at, write_video
@@ -146,6 +147,24 @@ def test_a_planted_bias_is_classed_and_its_files_score_the_same_again(planted, t
         assert again["metrics"] == summary["metrics"]
 
 
+def test_saved_files_obey_each_flag_or_refuse_it(planted, tmp_path):
+    choices, totals = planted / "head/predictions/choice/multi-video", planted / "head/accuracies/multi-video"
+    video_llm.bias(str(tmp_path), predictions=str(choices), limit=3, compare=str(totals))
+    assert {json.loads(line)["id"] for line in (tmp_path / "items.jsonl").read_text().splitlines()} == set("012")
+    for message, flags in {
+        "not the describe task": {"predictions": choices, "tasks": "describe"},
+        "one of the folders in it: .*multi-video": {"predictions": planted / "head/predictions"},
+        "only totals": {"accuracies": totals, "limit": 3},
+        "--context goes with": {"accuracies": totals, "contexts": "text"},
+        "not 'txt'": {"model": "m", "contexts": "txt"},
+        "limit: expected": {"predictions": choices, "limit": -1},
+    }.items():
+        with pytest.raises(InputError, match=message):
+            video_llm.bias(tmp_path, **flags)
+    with pytest.raises(InputError, match="frames: expected"):
+        video_llm.ModelOptions(model="m", frames=0)
+
+
 def test_runs_are_compared_in_one_plot(planted, tmp_path):
     command("bias", tmp_path, "--compare", planted / "head", planted / "tail", planted / "U/accuracies/multi-video")
     with chromium() as browser, watched_page(browser) as page:
@@ -223,6 +242,17 @@ def test_failures_are_left_out_of_every_position_and_asked_again(data, tmp_path,
     server.always(lambda asked: completion("B"))
     assert command("bias", tmp_path / "run", *flags)["items"] == 3
     assert len(server.asked) == 1
+
+
+def test_a_first_item_that_the_server_refuses_does_not_stop_the_run(data, tmp_path, server):
+    items = json.loads((data / "items.json").read_text())[:2]
+    items[1]["video_name"] = "b1.mp4"
+    (references := tmp_path / "items.json").write_text(json.dumps(items))
+    server.always(lambda asked: (400, {}) if "0?" in asked.text else completion("B"))
+    model = video_llm.ModelOptions(model="m", model_url=server.url, frames=1, frame_size=(16, 16), controls=False)
+    given = {"references": references, "videos": data / "videos", "contexts": ["text", "template"]}
+    outcome = video_llm.bias(tmp_path / "run", model=model, **given)
+    assert (outcome.summary["items"], len(server.asked), len(outcome.problems)) == (1, 42, 1)
 
 
 def test_rendered_probes_run_both_tasks_with_no_data_set(tmp_path):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from harness_agent.api import video_llm
 from harness_agent.cli import main
 from harness_agent.errors import InputError, ToolError
 from harness_agent.video_llm import borda
@@ -76,6 +77,21 @@ def test_the_bootstrap_shares_one_draw_among_models():
     assert [own["rank_interval"] for own in models] == [[1, 1], [2, 2], [3, 4], [3, 4]]
     assert models[0]["rank_holds"] == 1 and 0.3 < models[2]["rank_holds"] < 0.7
     assert whole["mean_tau"] == pytest.approx(1 - (1 - models[2]["rank_holds"]) / 3)
+
+
+def test_vectors_are_those_of_the_library_as_it_comes(minilm):
+    from sentence_transformers import SentenceTransformer
+
+    ours = np.stack([own.vector for own in minilm.embed(SCENES).values()])
+    expected = SentenceTransformer(minilm.spec.model, device="cpu", local_files_only=True).encode(SCENES)
+    assert ours == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_api_takes_plain_names_and_prints_nothing(tmp_path, minilm, capsys):
+    (said := tmp_path / "m.json").write_text('{"1": "A dog runs.", "2": "It rains."}')
+    found = video_llm.describe(str(said), str(tmp_path / "run"), predictions=str(said), embedders=[minilm], limit=1)
+    assert (found.summary["clips"], found.summary["ranking"][0]["mean_hm"]) == (1, pytest.approx(1))
+    assert capsys.readouterr() == ("", "")
 
 
 def test_the_end_of_a_long_text_counts(minilm):

@@ -43,6 +43,11 @@ def run(tmp_path, references, predictions, *flags, status=0):
         ("<think>Answer: A</think>\nC", "C"),
         ("Answer: A, surely</think>D", "D"),
         ("3", "C"),
+        *[(reply, "B") for reply in ("Answer: B, A is wrong", "The answer to the question is B", "\uff22")],
+        *[(reply, "A") for reply in ("the answer is a.", "answer: a because he enters", "answer: a\nHe enters.")],
+        *[(f"the answer is a{rest}", None) for rest in (" (small) dog", "\ndog", " given", " “dog”")],
+        ("(A) a man enters or (B) a dog runs", None),
+        ("B. a dog runs, a small one", "B"),
         ("a bird", "D"),
         *[(reply, None) for reply in ("A man runs", "the answer is a dog", "Answer: A man runs", "A or B", "", "E")],
         *[
@@ -71,6 +76,9 @@ def test_an_option_letter_is_read_and_never_guessed(reply, letter):
         ("Persons 1 and 2 meet from 01:05.5 to 1:01:00", (65.5, 3660)),
         ("between 4 and 10 seconds, then 20-30", (4, 10)),
         ("1 to 2 minutes", (60, 120)),
+        *[(reply, (2, 8)) for reply in (["0:02-0:08", "10-12"], {"Start": 2, "End": 8}, '{"timestamps": [2, 8]}')],
+        *[(reply, (2, 8)) for reply in ("[2,8]", "[2; 8]", "2-8,10-12", "the time frame 2 up to 8", "frames 2-8 s")],
+        *[(reply, None) for reply in ("0 to 1,500 s", "2,5 - 8,5", "1 to 2 hours", "frames 2 to 8", "1:75-2:80")],
         ("<think>0-1</think>1 min 5 s - 2m", (65, 120)),
         *[(reply, None) for reply in ("at 5 seconds", "", "[-2, 8]", [1], [math.nan, 2], [True, 2], None)],
     ],
@@ -86,6 +94,10 @@ def test_a_span_is_read_from_seconds_or_clock_times(reply, span):
 def test_normalising_forgives_form_and_nothing_else():
     for first, second in [("The  Dog!", "dog"), ("twenty-one", "21"), ("Two.", "2"), ("1,000", "one thousand")]:
         assert normalised(first) == normalised(second)
+    for first, second in [("T-shirt", "tshirt"), ("T-shirt", "t shirt"), ("a hundred", "100"), ("two hundred", "200")]:
+        assert normalised(first) == normalised(second)
+    for first, second in [("दिन", "दान"), ("one two", "12"), ("1 .5", "1.5")]:
+        assert normalised(first) != normalised(second)
     for first, second in [("2.5", "25"), ("-3", "3"), ("no", "not"), ("red car", "red"), ("a", "the"), ("?", "!")]:
         assert normalised(first) != normalised(second)
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-from harness_agent.cli import display, given
+from harness_agent.cli import display
 from harness_agent.errors import InputError
 from harness_agent.video_llm import bias as biases
 from harness_agent.video_llm import describe as descriptions
@@ -30,8 +30,8 @@ def score(args: Namespace) -> int:
 def describe(args: Namespace) -> int:
     if not args.judge_scores:
         return _show(descriptions.describe(args.references, args.run_root, embedders=_embedders(args), **_shared(args)))
-    if args.predictions or args.model:
-        raise InputError("--judge-scores can't go with --predictions or --model")
+    if args.predictions or args.model or args.embedder or args.limit:
+        raise InputError("--judge-scores can't go with --predictions, --model, --embedder or --limit")
     return _show(descriptions.rank_judge_scores(args.judge_scores, args.run_root))
 
 
@@ -62,12 +62,11 @@ def _model(args: Namespace) -> ModelOptions | None:
     if args.model_url and not args.model:
         raise InputError("--model-url needs --model, with the model's name")
     named = {field.name: getattr(args, field.name) for field in fields(ModelOptions)}
-    named["device"] = args.device or given.device()
     return ModelOptions(**named) if args.model else None
 
 
 def _embedders(args: Namespace, default: str = "default") -> list[Embedder]:
-    return choose_embedders(args.embedder or [default], args.device or given.device(), args.trust_remote_code)
+    return choose_embedders(args.embedder or [default], args.device, args.trust_remote_code)
 
 
 def _show(outcome: Outcome) -> int:

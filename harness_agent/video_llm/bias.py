@@ -13,7 +13,7 @@ from harness_agent.errors import HarnessError, InputError
 from harness_agent.files import digest, read_json
 from harness_agent.video_llm import bias_files, bias_report, trials
 from harness_agent.video_llm.answers import Answer, count, gap_notes
-from harness_agent.video_llm.contexts import Layout
+from harness_agent.video_llm.contexts import DEFAULT_CONTEXTS, Layout
 from harness_agent.video_llm.curves import ItemScores, analyse
 from harness_agent.video_llm.embedders import Embedder, choose_embedders
 from harness_agent.video_llm.examinee import Examinee, ModelOptions
@@ -42,6 +42,12 @@ def bias(
     design, saved = design or Design(), predictions or accuracies
     if sum(map(bool, (model, predictions, accuracies))) > 1 or not (model or saved or compare):
         raise InputError("give one of --model, --predictions and --accuracies")
+    if accuracies and (design.limit or design.references or "describe" in design.tasks):
+        raise InputError(
+            "accuracy files hold only totals of choices; for --limit, --references or --task, give --predictions"
+        )
+    if saved and tuple(design.contexts) != DEFAULT_CONTEXTS:
+        raise InputError("--context goes with --model; saved files hold one context")
     if design.write_videos and not model:
         raise InputError("--write-videos goes with --model, or alone")
     if run_root.resolve() in [path.resolve() for path in compare]:

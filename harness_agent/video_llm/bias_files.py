@@ -36,6 +36,8 @@ def run_files(folder: Path, layout: Layout, suffixes: Sequence[str], notes: list
         raise InputError(f"{folder}: no such folder")
     present = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes)
     found = {run: [path for path in present if path.stem == run] for run in layout.runs}
+    if not present and (inner := sorted({str(own.parent) for own in folder.rglob(layout.runs[-1] + suffixes[0])})):
+        raise InputError(f"{folder}: name one of the folders in it: {some(inner)}")
     if absent := [run + suffixes[0] for run, paths in found.items() if not paths]:
         raise InputError(
             f"{folder}: lacks {some(absent, 11)}. Other names need their --context-length and --positions."

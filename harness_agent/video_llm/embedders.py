@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from harness_agent.arrays import Array
 from harness_agent.errors import InputError, ToolError, describe
 from harness_agent.run_plan import ModelChoice, load_run_plan
+from harness_agent.settings import Options
 from harness_agent.tools.hub import cached_first
 from harness_agent.tools.models import Models, quiet_transformers
 
@@ -56,8 +57,8 @@ class Embedded(NamedTuple):
 class Embedder:
     """Loaded on first use."""
 
-    def __init__(self, name: str, device: str = "auto", trust_remote_code: bool = False) -> None:
-        self.name, self._device, self._trusted = name, device, trust_remote_code
+    def __init__(self, name: str, device: str | None = None, trust_remote_code: bool = False) -> None:
+        self.name, self._device, self._trusted = name, Options(device=device).chosen_device(), trust_remote_code
         same = (
             spec
             for short, spec in KNOWN.items()
@@ -89,9 +90,12 @@ class Embedder:
         }
         name, flags = self.spec.model, f"--embedder {self.name}{' --trust-remote-code' * self._trusted}"
         try:
-            return cached_first(name, lambda local: SentenceTransformer(name, local_files_only=local, **options), flags)
+            found = cached_first(name, lambda only: SentenceTransformer(name, local_files_only=only, **options), flags)
         except Exception as error:
             raise ToolError(f"The embedder {self.spec.model} can't be loaded. {describe(error)[:300]}") from error
+        if device == "cpu":
+            _multiply_by_onednn(found)
+        return found
 
     @property
     def window(self) -> int:
@@ -170,6 +174,20 @@ class Embedder:
             start += size
 
 
+def _multiply_by_onednn(network: Any) -> None:
+    """On an AMD CPU with AVX-512, oneDNN takes about half the time of torch's default. Both work in float32."""
+    import torch
+
+    if torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        for layer in network.modules():
+            if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32:
+                layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise, layer.weight, layer.bias)  # type: ignore[method-assign]
+
+
+def _linear(kernel: Any, weight: Any, bias: Any, inputs: Any) -> Any:
+    return kernel(inputs, weight, bias, "none", [], "")
+
+
 def joined(pieces: Sequence[tuple[Array, int]]) -> Embedded:
     if len(pieces) == 1:
         return Embedded(pieces[0][0], 1)
@@ -177,7 +195,9 @@ def joined(pieces: Sequence[tuple[Array, int]]) -> Embedded:
     return Embedded(total / np.linalg.norm(total), len(pieces))
 
 
-def choose_embedders(names: Sequence[str], device: str = "auto", trust_remote_code: bool = False) -> list[Embedder]:
+def choose_embedders(
+    names: Sequence[str], device: str | None = None, trust_remote_code: bool = False
+) -> list[Embedder]:
     """Each name is a preset, a short name, a model on the hub or a folder."""
     chosen = [own for name in names or ["default"] for own in PRESETS.get(name.lower(), [name])]
     embedders = [Embedder(name, device, trust_remote_code) for name in chosen]

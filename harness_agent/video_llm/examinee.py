@@ -8,12 +8,14 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness_agent import values
 from harness_agent.errors import HarnessError, InputError, JudgeError, JudgeUnreachable, RolloutError
 from harness_agent.files import digest, read_json, set_aside, to_json, write_atomically
 from harness_agent.judge.chat import CUT_OFF, UNDER_TEST, Request, open_chat
 from harness_agent.judge.client import Judge
 from harness_agent.judge.controls import CONTROLS, run_controls
 from harness_agent.run_plan import JudgeChoice, load_run_plan
+from harness_agent.settings import Options, checked
 from harness_agent.tools.models import Models
 from harness_agent.video_llm import own_model
 from harness_agent.video_llm.footage import Footage, MissingVideo, Projector, Prompt, Size, VideoFolder
@@ -35,7 +37,7 @@ class ModelOptions:
     model: str
     model_url: str | None = None
     model_timeout: float = 300
-    device: str = "auto"
+    device: str | None = None
     frames: int | None = None
     """From each clip; by default, as many as the command shows."""
     frame_size: Size | None = None
@@ -44,6 +46,13 @@ class ModelOptions:
     thinking: bool | None = None
     concurrency: int = 4
     controls: bool = True
+
+    def __post_init__(self) -> None:
+        checked("model_url", self.model_url, values.url)
+        checked("model_timeout", self.model_timeout, values.positive(float))
+        checked("frame_size", self.frame_size and "x".join(map(str, self.frame_size)), values.frame_size)
+        for name in ("frames", "reply_tokens", "concurrency"):
+            checked(name, getattr(self, name), values.positive(int))
 
     @property
     def label(self) -> str:
@@ -56,6 +65,17 @@ class Question(NamedTuple):
     """Names it in the transcript."""
     prompt: Prompt
     max_tokens: int
+    video: Path
+    """The one that it asks about."""
+
+
+def _openers_first(questions: Sequence[Question]) -> list[Question]:
+    """The first few are about different videos, so that one which a server refuses doesn't stop the run."""
+    firsts: dict[Path, int] = {}
+    for number, question in enumerate(questions):
+        firsts.setdefault(question.video, number)
+    openers = set(list(firsts.values())[:_HOPELESS])
+    return [questions[number] for number in sorted(range(len(questions)), key=lambda number: number not in openers)]
 
 
 class Examinee:
@@ -74,14 +94,15 @@ class Examinee:
             folder=root / "cache",
             timeout=options.model_timeout,
         )
-        models = Models(load_run_plan().tools, options.device)
+        models = Models(load_run_plan().tools, Options(device=options.device).chosen_device())
         connect = partial(own_model.OwnModel, kind) if kind else partial(open_chat, choice, models, UNDER_TEST)
         self._client, self._projector = Judge(choice, models, connect), Projector(options.png)
         self._client.ledger.reset()
         self._cut_off, self._failures, self._unreadable = 0, list[str](), False
 
-    def ask(self, questions: Sequence[Question]) -> Iterator[Prediction]:
-        """In order. A request that fails is not kept, so the same command asks it again."""
+    def ask(self, questions: Sequence[Question]) -> Iterator[tuple[Question, Prediction]]:
+        """A request that fails is not kept, so the same command asks it again."""
+        questions = _openers_first(questions)
         workers = self.options.concurrency if self._is_served else 1
         if not (path := self._root / "transcript.jsonl").exists():  # Our own answers follow a transcript.
             written = "predictions.jsonl", "predictions/choice", "predictions/describe", "accuracies"
@@ -102,23 +123,23 @@ class Examinee:
                 if len(self._failures) == done == min(_HOPELESS, len(questions)) and not self._unreadable:
                     raise HarnessError(f"The first {done} requests all failed. {prediction.problem}")
                 advance(done, len(questions))
-                yield prediction
+                yield question, prediction
 
     def answer(self, task: Task, items: Sequence[Item], videos: VideoFolder) -> dict[str, Prediction]:
         """Each item's question, about its own video."""
         predictions, questions = {}, []
         for item in items:
             try:
-                source = (videos.find(item.video),)
+                video = videos.find(item.video)
             except MissingVideo as error:
                 predictions[item.id] = Prediction(problem=str(error))
                 continue
-            frames = Footage(source, self.options.frames or _FRAMES, self.options.frame_size, timed=task.states_times)
-            questions.append((source, Question({"id": item.id}, (frames, task.question(item)), task.max_tokens)))
+            frames = Footage((video,), self.options.frames or _FRAMES, self.options.frame_size, timed=task.states_times)
+            questions.append(Question({"id": item.id}, (frames, task.question(item)), task.max_tokens, video))
         if not questions:
             raise InputError(f"No item has its video: {predictions[items[0].id].problem}")
-        ordered = [question for _, question in sorted(questions, key=lambda own: own[0])]  # Each is decoded once.
-        predictions |= {own.about["id"]: reply for own, reply in zip(ordered, self.ask(ordered), strict=True)}
+        questions.sort(key=lambda own: own.video)  # So that its frames are still at hand.
+        predictions |= {own.about["id"]: reply for own, reply in self.ask(questions)}
         rows = (
             {"id": item.id, "prediction": own.reply, "error": own.problem if own.failed else None}
             for item in items
@@ -130,10 +151,10 @@ class Examinee:
     def finish(self, notes: list[str], problems: list[str]) -> dict[str, Any]:
         """Puts the judge's controls to the model, lets go of it, and gives what a summary says of it."""
         if self._cut_off:
-            notes.append(f"{self._cut_off} replies were cut off at their limit; --reply-tokens raises it.")
+            notes.append(f"Replies that were cut off at their limit, which --reply-tokens raises: {self._cut_off}.")
         if self._failures:
             problems.append(
-                f"{len(self._failures)} requests failed, and the same command asks them again. {self._failures[0]}"
+                f"Requests that failed, which the same command asks again: {len(self._failures)}. {self._failures[0]}"
             )
         as_judge = self._as_judge() if self.options.controls else None
         self._client.close()

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from harness_agent import values
 from harness_agent.errors import InputError
 from harness_agent.files import read_text
+from harness_agent.settings import checked
+from harness_agent.video_llm import CONTEXTS
 from harness_agent.video_llm.contexts import DEFAULT_CONTEXTS, Layout, Stage, made_up_passages, needs_clips
 from harness_agent.video_llm.footage import MissingVideo, Size, VideoFolder
 from harness_agent.video_llm.items import Item
@@ -34,6 +37,12 @@ class Design:
     limit: int | None = None
     write_videos: bool = False
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        checked("probes", self.probes, values.positive(int))
+        for given, known in ((self.tasks, ("choice", "describe")), (self.contexts, CONTEXTS)):
+            if unknown := [name for name in given if name not in known]:
+                raise InputError(f"expected one of {', '.join(known)}, not {unknown[0]!r}")
 
 
 class Stagehand:

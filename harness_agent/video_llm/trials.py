@@ -88,10 +88,10 @@ def ask(examinee: Examinee, entries: Sequence[Entry], design: Design) -> Trials:
         }
         for (context, run), parts in shown.items():
             about = {"id": entry.item.id, "task": entry.task_name, "context": context, "run": run}
-            yield Question(about, (*parts, entry.task.question(entry.item)), entry.task.max_tokens)
+            yield Question(about, (*parts, entry.task.question(entry.item)), entry.task.max_tokens, stage.probe)
 
     asked = [own for entry in entries if isinstance(entry.stage, Stage) for own in questions(entry, entry.stage)]
-    said = {tuple(own.about.values()): reply for own, reply in zip(asked, examinee.ask(asked), strict=True)}
+    said = {tuple(own.about.values()): reply for own, reply in examinee.ask(asked)}
     trials: Trials = {}
     for entry in entries:
         gap = Prediction(problem=str(entry.stage))
@@ -127,11 +127,12 @@ def read_trials(folder: Path, design: Design, notes: list[str]) -> Trials:
     if len(design.references) > 1:
         raise InputError("--predictions holds one task, so give one --references")
     known: dict[str, Item] = {}
-    for path in design.references or files:
+    for path in design.references or reversed(files):  # The baseline's file is the likeliest to have every item.
         own, config = read_items(path, design.benchmark)
-        known = {item.id: item for item in own} | known
+        known |= {item.id: item for item in own if item.id not in known}
     config = Benchmark(columns={"prediction": "pred"}) if not (design.references or design.benchmark) else config
-    every = sorted(known.values(), key=lambda item: item.id)
-    task, items = TASKS[name := _task_of(every)](every, config), every[: design.limit]
+    if (name := _task_of(every := list(known.values()))) not in (design.tasks or TASKS):
+        raise InputError(f"{folder} holds the {name} task, not the {design.tasks[0]} task")
+    task, items = TASKS[name](every, config), sorted(every[: design.limit], key=lambda item: item.id)
     true, runs = truths(task, items), [read_predictions(path, known, config) for path in files]
     return {(name, "saved"): [[mark(task, item, true[item.id], run.get(item.id)) for run in runs] for item in items]}

@@ -1,7 +1,6 @@
 """The commands that evaluate models that understand video."""
 
 import argparse
-import re
 from pathlib import Path
 
 from harness_agent import values
@@ -9,13 +8,6 @@ from harness_agent.cli.arguments import options
 from harness_agent.video_llm import CONTEXTS
 
 _COUNT = values.positive(int)
-
-
-def _size(text: str) -> tuple[int, int]:
-    sides = re.fullmatch(r"(\d+)\s*[x×]\s*(\d+)", text.strip().lower())
-    if not sides or not all(16 <= int(side) <= 4096 for side in sides.groups()):
-        raise argparse.ArgumentTypeError(f"expected a size such as 800x600, with sides from 16 to 4096, not {text!r}")
-    return int(sides[1]), int(sides[2])
 
 
 def _add_shared(command: argparse.ArgumentParser, name: str, frames: str, embedders: str) -> None:
@@ -33,7 +25,7 @@ def _add_shared(command: argparse.ArgumentParser, name: str, frames: str, embedd
     add("--model-timeout", type=values.positive(float), default=300, metavar="SECONDS", help="default: 300")
     add("--concurrency", type=_COUNT, default=4, metavar="N", help="requests to a server at once; default: 4")
     add("--frames", type=_COUNT, metavar="N", help=f"from each clip; default: {frames}")
-    add("--frame-size", type=_size, metavar="WxH", help="each frame is resized to this")
+    add("--frame-size", type=values.frame_size, metavar="WxH", help="each frame is resized to this")
     add("--png", action="store_true", help="send frames as PNG, not JPEG")
     add("--reply-tokens", type=_COUNT, metavar="N", help="the longest reply; default: 64, or 1024 for descriptions")
     add("--thinking", action=argparse.BooleanOptionalAction, help="the chat template's enable_thinking")
