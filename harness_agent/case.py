@@ -5,9 +5,18 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    FailFast,
+    Field,
+    FiniteFloat,
+    model_validator,
+)
 
 from harness_agent.errors import InputError
 from harness_agent.taxonomy import Family, Law, law_of_scene, letters, parse_keys, snake_case
@@ -57,7 +66,10 @@ def _pose(rows: list[list[float]]) -> list[list[float]]:
 
 AnySpelling = BeforeValidator(lambda value: snake_case(value) if isinstance(value, str) else value)
 FileName = Annotated[str, AfterValidator(file_name)]
-Phrases = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Item = TypeVar("Item")
+Many = Annotated[list[Item], FailFast()]
+"""Describing every one of a million wrong entries would take gigabytes."""
+Phrases = Annotated[Many[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class Section(BaseModel):
@@ -129,9 +141,9 @@ class Chunk(Section):
     """One stretch of the action, given as keys, as text or as a camera path."""
 
     chunk_id: str = ""
-    actions: list[Command] = Field(default_factory=list)
+    actions: Many[Command] = Field(default_factory=list)
     action: Command | None = None
-    camera_poses: list[Annotated[list[list[FiniteFloat]], AfterValidator(_pose)]] = Field(default_factory=list)
+    camera_poses: Many[Annotated[Many[Many[FiniteFloat]], AfterValidator(_pose)]] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:

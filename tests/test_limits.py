@@ -199,3 +199,9 @@ def test_a_parquet_file_that_expands_is_refused(tmp_path, monkeypatch, rows, tex
     assert path.stat().st_size < 2**15
     with pytest.raises(InputError, match=cause):
         records.read_records(path, ["id"], ["answer"])
+
+
+def test_a_long_list_of_wrong_entries_is_refused_at_the_first(tmp_path):
+    manifest = write_manifest(tmp_path / "m.json", {"case_id": "a", "non_model_facing": {"stable_anchors": [None] * 9}})
+    with pytest.raises(InputError, match=r"stable_anchors\.0: Input should be a valid string$"):
+        load_manifest(manifest)
