@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from harness_agent import api
 from harness_agent.cli import main
 from harness_agent.evidence import VideoFacts
 from harness_agent.rating.agreement import agreement, disagreements, rated_pairs
@@ -75,7 +76,7 @@ def copy_run(here, name, *models):
     "names",
     [
         ("walker", "statue", "--run-root", "run"),
-        ("run:walker", "run/statue"),
+        ("run:Walker", "run/statue"),
         ("run/harnesseval/models/walker/evaluation", "run/harnesseval/models/statue"),
         ("old", "new/"),
     ],
@@ -100,6 +101,14 @@ def test_two_runs_are_compared_model_by_model_and_what_is_lost_fails(here, capsy
     assert harnesseval("compare", "run:walker", "part", "--fail-on-regression") == 1
     errors = capsys.readouterr().err
     assert "B lacks A's statue" in errors and "B lost 1 of A's cases: walk3" in errors
+
+
+def test_a_gate_names_a_model_that_it_left_out_and_takes_no_tolerance_that_passes_all(here):
+    copy_run(here, "part", "walker")
+    assert "Not compared, as A has no such model: B's statue" in api.compare("part", "run").unjudged[0]
+    for tolerance in (5, float("nan")):
+        with pytest.raises(api.InputError, match="from 0 to 1"):
+            api.compare("run:walker", "run:statue", tolerance=tolerance)
 
 
 def test_runs_that_were_not_scored_alike_are_refused_with_the_difference(here, capsys):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness_agent.case import fold
 from harness_agent.errors import InputError, some
 from harness_agent.evidence import EvidenceTree
 from harness_agent.store import EvaluationFolder, Folder, Roster, RunFolder
@@ -22,6 +23,8 @@ class Source:
     """A run's root, with no model picked out."""
 
     def only(self, model_ids: Sequence[str]) -> "Source":
+        known = {fold(model_id): model_id for model_id in self.models}
+        model_ids = [known.get(fold(model_id), model_id) for model_id in model_ids]
         if unknown := [model_id for model_id in model_ids if model_id not in self.models]:
             raise InputError(f"{self.path} has no model {unknown[0]!r}; it has {some(list(self.models))}")
         return Source(self.path, self.roster, {model_id: self.models[model_id] for model_id in model_ids}, False)

@@ -68,7 +68,7 @@ class Comparison(Record):
     models: list[ModelComparison]
     passed: bool
     failures: list[str] = Field(description="Why a gate fails")
-    unjudged: list[str] = Field(description="What a gate lets through only for want of cases")
+    unjudged: list[str] = Field(description="What a gate lets through only for want of cases or a baseline")
 
 
 def compare(
@@ -79,6 +79,8 @@ def compare(
     tolerance: float = TOLERANCE,
 ) -> Comparison:
     """A is the baseline and B the candidate, each named as `open_source` reads it."""
+    if not 0 <= tolerance <= 1:
+        raise InputError(f"the tolerance runs from 0 to 1, not {tolerance:g}")
     first, second = (open_source(name, run_root) for name in (a, b))
     if model_ids:
         first, second = first.only(model_ids), second.only(model_ids)
@@ -95,7 +97,11 @@ def compare(
         models.append(compare_results(first.roster.cases, (ours, before), (theirs, after)))
     # A single model on one side is a choice, but a whole run that lacks one has lost it.
     lost = sorted(first.models.keys() - dict(pairs).keys()) if second.whole else []
-    return judge(str(a), str(b), models, tolerance, lost)
+    found = judge(str(a), str(b), models, tolerance, lost)
+    # Or a new checkpoint beside the old one would pass, by the old one's likeness to itself.
+    if unmatched := sorted(second.models.keys() - dict(pairs).values()):
+        found.unjudged.append(f"Not compared, as A has no such model: B's {some(unmatched)}. Name one as RUN:MODEL.")
+    return found
 
 
 def compare_results(

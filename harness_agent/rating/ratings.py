@@ -115,10 +115,8 @@ def _blind(row: Row, key: Mapping[str, Pair], run_root: Path) -> Pair:
 def _named(row: Row, run: Source, entries: Mapping[str, Entry]) -> Pair:
     if not (entry := entries.get(fold(row["case"]))):
         raise row.error(f"{run.path} has no case {row['case']!r}; it has {some([e.case_id for e in entries.values()])}")
-    known = {fold(model_id): model_id for model_id in run.models}
-    a, b = (known.get(fold(row[column]), row[column]) for column in ("model_a", "model_b"))
     try:
-        run.only([a, b])
+        a, b = (next(iter(run.only([row[column]]).models)) for column in ("model_a", "model_b"))
     except InputError as error:
         raise row.error(str(error)) from error
     if a == b:

@@ -72,14 +72,14 @@ def filter_folder(
     fps: float | None,
     progress: Callable[[int, int], None],
 ) -> Filtered:
-    """Score a bare folder, or one video, into a run under `output_root`, which a later call resumes, and filter that."""
+    """Score a folder or one video into a run under `output_root`, which a later call resumes, and filter that."""
     from harness_agent import runner
     from harness_agent.screening.loose_videos import MODEL_ID, loose_videos
 
     output_root = _output_for(folder, output_root)
     run_root = output_root / "run"
     if run_root.exists() and any(run_root.iterdir()) and not (run_root / _MARK).exists():
-        raise InputError(f"{run_root} is for the scores, but filter didn't make it; give another --output-root")
+        raise InputError(f"{run_root} is for the scores, but filter didn't make it; change --output-root")
     manifest, found = loose_videos(folder, run_root, checked("fps", fps, values.fps))
     plan, resources = options.run_plan(run_root), options.resources()
     write_atomically(run_root / _MARK, "")
