@@ -17,6 +17,7 @@ from harness_agent.video_llm.items import read_items, read_predictions
 from harness_agent.video_llm.matching import Match, Pair, match, match_all, sentences
 
 _LIBRARY_BATCH = 32
+_CLIPS = 8
 
 
 class Timings(NamedTuple):
@@ -40,7 +41,7 @@ def plain_loop(pairs: list[Pair], embedder: Embedder) -> list[Match]:
     return [match(*(embedded([text.strip()]) + embedded(sentences(text)) for text in pair)) for pair in pairs]
 
 
-def time_describe(folder: Path, clips: int = 8, name: str = "minilm", pattern: str = "*") -> Timings:
+def time_describe(folder: Path, clips: int = _CLIPS, name: str = "minilm", pattern: str = "*") -> Timings:
     """On the first clips, for every model. Raises if the three ways don't give the same scores."""
     items, benchmark = read_items(folder / "clip_cc_dataset.json")
     ids = {item.id for item in items}
@@ -67,6 +68,7 @@ def time_describe(folder: Path, clips: int = 8, name: str = "minilm", pattern: s
 
 
 if __name__ == "__main__":
-    ours, plain, stock = time_describe(Path(sys.argv[1]), *map(int, sys.argv[2:3]), *sys.argv[3:])
+    clips = int(sys.argv[2]) if sys.argv[2:] else _CLIPS
+    ours, plain, stock = time_describe(Path(sys.argv[1]), clips, *sys.argv[3:])
     for loop, seconds in (("with our embedder", plain), ("with the library as it comes", stock)):
         print(f"ours {ours:.1f} s, a plain loop {loop} {seconds:.1f} s: {seconds / ours:.2f} times as fast")
