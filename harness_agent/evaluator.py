@@ -85,7 +85,8 @@ class Evaluator:
         tree = self.tree(exam, place, hashes, video, root, versions | self.models.versions)
         suffix, playback = playable(rollout, clip)
         tree.video.playback = f"video{suffix}"
-        files = {Path(leaf.image).name: _jpeg(clip.frames[leaf.index]) for leaf in tree.frames()}
+        cited = {leaf.index: leaf.image for leaf in tree.frames()}
+        files = {Path(image).name: _jpeg(clip.frames[index]) for index, image in cited.items()}
         shown = {} if initial is None else {"initial.jpg": _jpeg(initial)}
         return _filed(tree, place, files | shown | {tree.video.playback: playback})
 

@@ -68,16 +68,18 @@ def plan_case(setting: Setting, given: CasePlan | None, image: Image | None) -> 
 
 def examine(setting: Setting, case_plan: CasePlan, bench: Workbench, known: Mapping[str, QuestionNode]) -> Root:
     sitting = _Sitting(**vars(setting), case_plan=case_plan, bench=bench, closer_bench=bench.look_closer(), known=known)
-    root: Root = _invoke(_rollout_graph(), {"answers": {}}, sitting)["root"]
+    # A worker with one core and no GPU gains nothing from threads, which cost it a tenth in switching.
+    alone = bench.models.threads == 1 and bench.models.device == "cpu"
+    root: Root = _invoke(_rollout_graph(), {"answers": {}}, sitting, 1 if alone else None)["root"]
     return root
 
 
-def _invoke(graph: Any, state: dict[str, Any], context: Setting) -> Any:
+def _invoke(graph: Any, state: dict[str, Any], context: Setting, at_once: int | None = None) -> Any:
     # An inherited LANGCHAIN_TRACING_V2=true would upload the state, and its forerunners make every call raise.
     for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):
         os.environ.pop(name, None)
     with tracing_context(enabled=False):
-        return graph.invoke(state, context=context)
+        return graph.invoke(state, {"max_concurrency": at_once}, context=context)
 
 
 def _plan(state: _CaseState, runtime: Runtime[_Planning]) -> _CaseState:

@@ -168,11 +168,14 @@ def _exams(evaluator: Evaluator, work: Work, earlier: Roster | None, cache: Path
 
 
 def _wanted(work: Work, exams: Sequence[Exam]) -> list[_Job]:
-    """Case by case, so that a worker finds what it has worked out about the initial image still in memory."""
+    """Case by case, so that a worker finds what it has worked out about the initial image still in memory.
+
+    Long routes come first, so that no worker is left alone with one at the end.
+    """
     run, chosen = RunFolder(work.run_root.absolute()), {case.case_id for case in work.cases}
     return [
         _Job(exam, rollout, run)
-        for exam in exams
+        for exam in sorted(exams, key=lambda exam: -len(exam.case.chunks))
         if exam.case.case_id in chosen
         for rollouts in work.found.rollouts.values()
         for rollout in rollouts.get(exam.case.case_id, ())
