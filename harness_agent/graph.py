@@ -36,8 +36,8 @@ class _Sitting(Setting):
     """Frames travel here, in the run's context, and stay out of the graph's state."""
 
     case_plan: CasePlan
-    bench: Workbench
-    closer_bench: Workbench
+    benches: dict[bool, Workbench]
+    """By whether it is the closer look's."""
     known: Mapping[str, QuestionNode]
     """Stored answers that still hold."""
 
@@ -67,10 +67,15 @@ def plan_case(setting: Setting, given: CasePlan | None, image: Image | None) -> 
 
 
 def examine(setting: Setting, case_plan: CasePlan, bench: Workbench, known: Mapping[str, QuestionNode]) -> Root:
-    sitting = _Sitting(**vars(setting), case_plan=case_plan, bench=bench, closer_bench=bench.look_closer(), known=known)
+    sitting = _Sitting(
+        **vars(setting), case_plan=case_plan, benches={False: bench, True: bench.look_closer()}, known=known
+    )
     # A worker with one core and no GPU gains nothing from threads, which cost it a tenth in switching.
     alone = bench.models.threads == 1 and bench.models.device == "cpu"
-    root: Root = _invoke(_rollout_graph(), {"answers": {}}, sitting, 1 if alone else None)["root"]
+    try:
+        root: Root = _invoke(_rollout_graph(), {"answers": {}}, sitting, 1 if alone else None)["root"]
+    finally:
+        sitting.benches.clear()  # LangGraph keeps its context in a cycle, which would hold the frames for a long time.
     return root
 
 
@@ -127,7 +132,7 @@ def _dispatch(state: _RolloutState, runtime: Runtime[_Sitting]) -> list[Send] | 
 
 def _skill_agent(state: _Task, runtime: Runtime[_Sitting]) -> _RolloutState:
     sitting, earlier = runtime.context, state["earlier"]
-    bench, skill = sitting.closer_bench if earlier else sitting.bench, sitting.skills[state["skill_id"]]
+    bench, skill = sitting.benches[bool(earlier)], sitting.skills[state["skill_id"]]
     answers = {}
     for question in state["questions"]:
         if not question.needs_judge and (node := sitting.known.get(f"{state['skill_id']}/{question.id}")):
@@ -166,7 +171,7 @@ def _consult(sitting: _Sitting, answers: dict[str, QuestionNode], closer: bool) 
     ]
     if not sitting.judge or not asked:
         return []
-    bench = sitting.closer_bench if closer else sitting.bench
+    bench = sitting.benches[closer]
     return answer_together(sitting.judge, asked, sitting.case, sitting.case_plan, bench, answers)
 
 

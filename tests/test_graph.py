@@ -1,9 +1,11 @@
 """The agent graph, the verifier and the arithmetic, with scripted skills."""
 
+import gc
 import http.server
 import subprocess
 import sys
 import threading
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +20,7 @@ from harness_agent.planning import CasePlan
 from harness_agent.run_plan import load_run_plan
 from harness_agent.skill import Abstention, Finding, Params, Question, Role, Routing, Sighting, Skill
 from harness_agent.video import clip_from_arrays
-from helpers import route_case
+from helpers import route_case, short_walk
 
 CASE = Case.model_validate(route_case("a", "W"))
 CLIP = clip_from_arrays([np.zeros((48, 64, 3), np.uint8)] * 4, 8)
@@ -230,3 +232,15 @@ def test_inherited_tracing_uploads_nothing(monkeypatch):
         subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
         server.shutdown()
     assert requests == []
+
+
+def test_a_rollouts_frames_are_freed_as_soon_as_it_is_scored(evaluator):
+    specimen = short_walk()
+    clip, exam = clip_from_arrays(specimen.frames, specimen.fps), evaluator.set_exam(specimen.case)
+    gc.disable()
+    try:
+        evaluator.examine(exam, clip)
+        frames, clip = weakref.ref(clip.frames), None
+        assert frames() is None
+    finally:
+        gc.enable()
