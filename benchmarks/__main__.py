@@ -89,7 +89,7 @@ class Benchmark:
         name, video = max(self.videos.items(), key=lambda item: decode(item[1]))
         loop, costs = resized(video, self.scratch / "loop.mp4", (1920, 1080), there_and_back=True), []
         for minutes in (1, 10):
-            length = decode(looped(loop, (results := self.scratch / f"long{minutes}") / f"{name}.mp4", 60 * minutes))
+            length = looped(loop, (results := self.scratch / f"long{minutes}") / f"{name}.mp4", 60 * minutes)
             cost = harnesseval(*self.command(results, self.scratch / f"run{minutes}", "--case-id", Path(name).name))
             costs.append(cost.cpu_seconds / length)
             figures = f"{cost.seconds:.0f} s, {cost.cpu_seconds:.0f} CPU s, {cost.peak_gib:.2f} GiB"

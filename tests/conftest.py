@@ -29,3 +29,9 @@ def evaluator():
 @pytest.fixture(scope="session")
 def examiner(evaluator):
     return Examiner(evaluator)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_logreport(report):
+    """Some tests log file names that aren't UTF-8, which xdist can't send from one process to another."""
+    report.sections = [(title, text.encode(errors="replace").decode()) for title, text in report.sections]
