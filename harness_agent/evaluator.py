@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from harness_agent.arrays import Image, Span
@@ -26,10 +25,10 @@ from harness_agent.store import Place, Scored
 from harness_agent.tally import Setting, tally
 from harness_agent.tools.models import Models
 from harness_agent.tools.workbench import Workbench
-from harness_agent.video import read_frames, read_image, read_video
+from harness_agent.video import as_jpeg, read_frames, read_image, read_video
 
-_SHOWN_SIDE = 640
-"""Of the copy of the initial image that is kept with each tree."""
+_KEPT_QUALITY = 82
+"""Of the JPEGs that are kept with each tree."""
 
 
 class Evaluator:
@@ -86,8 +85,8 @@ class Evaluator:
         suffix, playback = playable(rollout, clip)
         tree.video.playback = f"video{suffix}"
         cited = {leaf.index: leaf.image for leaf in tree.frames()}
-        files = {Path(image).name: _jpeg(clip.frames[index]) for index, image in cited.items()}
-        shown = {} if initial is None else {"initial.jpg": _jpeg(initial)}
+        files = {Path(image).name: as_jpeg(clip.frames[index], _KEPT_QUALITY) for index, image in cited.items()}
+        shown = {} if initial is None else {"initial.jpg": as_jpeg(initial, _KEPT_QUALITY)}
         return _filed(tree, place, files | shown | {tree.video.playback: playback})
 
     def examine(
@@ -126,7 +125,7 @@ class Evaluator:
             plan=self.plan.name,
             hashes=hashes,
             skill_versions=exam.skill_versions,
-            model_versions={tool: models[tool] for tool in sorted(models) if tool != "judge"} | judged,
+            model_versions=dict(sorted(models.items())) | judged,
             verifier=self.plan.verifier,
             video=video,
             skipped_skills={skill.skill_id: skill.reason for skill in exam.case_plan.skipped_skills},
@@ -179,9 +178,3 @@ def decode(rollout: Rollout) -> tuple[Clip, str]:
         return read_video(files[0]), "the video's timestamps"
     fps, source = rollout.frame_rate()
     return read_frames(files, fps), f"{fps:g} frames a second, from {source}"
-
-
-def _jpeg(frame: Image) -> bytes:
-    if (shrink := _SHOWN_SIDE / max(frame.shape)) < 1:
-        frame = cv2.resize(frame, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-    return bytes(cv2.imencode(".jpg", frame[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 82])[1])

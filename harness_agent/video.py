@@ -30,6 +30,7 @@ from harness_agent.files import open_file
 
 MAX_IMAGE_PIXELS = 120 * 10**6
 _NATIVE_CROP = 384
+_SHOWN_SIDE = 640
 _INDEXED = ("mov,", "matroska,")
 _WORTH_A_SEEK = 5.0
 
@@ -125,6 +126,13 @@ def read_image(path: Path, most_pixels: int = MAX_IMAGE_PIXELS) -> Image:
         raise RolloutError(f"{path.name} is not a readable image (PNG, JPEG, WebP, BMP, TIFF or GIF)") from error
     except (OSError, ValueError, SyntaxError, TypeError) as error:  # Pillow raises all of these for a damaged file.
         raise RolloutError(f"{path.name} is not a readable image: {error}") from error
+
+
+def as_jpeg(image: Image, quality: int = 88) -> bytes:
+    """An RGB image, shrunk if need be, to show to a judge or to keep with a tree."""
+    if (shrink := _SHOWN_SIDE / max(image.shape[:2])) < 1:
+        image = cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+    return bytes(cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1])
 
 
 def write_video(path: Path, frames: Iterable[Image], fps: int) -> None:

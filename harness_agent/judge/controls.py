@@ -9,8 +9,9 @@ from pydantic import BaseModel
 
 from harness_agent.arrays import Image
 from harness_agent.errors import UnusableReply
-from harness_agent.judge.client import Judge, as_jpeg
+from harness_agent.judge.client import Judge
 from harness_agent.judge.questioning import Exhibit, put_questions
+from harness_agent.video import as_jpeg
 
 _QUESTIONS = (
     "Does anything move or change between the pictures?",

@@ -8,10 +8,11 @@ from pydantic import Field
 from harness_agent.arrays import Image
 from harness_agent.case import AnySpelling, Case
 from harness_agent.judge.chat import Part
-from harness_agent.judge.client import Form, Judge, as_data, as_jpeg
+from harness_agent.judge.client import Form, Judge, as_data
 from harness_agent.planning import JudgesReading
 from harness_agent.registry import Skills
 from harness_agent.taxonomy import Family
+from harness_agent.video import as_jpeg
 
 _MOST_QUESTIONS = 3
 _TASK = (

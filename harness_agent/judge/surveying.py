@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from harness_agent.arrays import Image
-from harness_agent.judge.client import Form, Judge, as_data, as_jpeg
+from harness_agent.judge.client import Form, Judge, as_data
 from harness_agent.judge.planner import Thing
+from harness_agent.video import as_jpeg
 
 _SURVEY = (
     "You list what is in a photograph. Choose its kind of scene from the list. Then give up to eight things that are "

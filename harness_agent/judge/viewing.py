@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from harness_agent.arrays import Box
-from harness_agent.judge.client import as_jpeg
 from harness_agent.judge.questioning import Exhibit, ToolRequest
 from harness_agent.skill import Context, Sighting
 from harness_agent.tools.detection import frame_detections
 from harness_agent.tools.flow import optical_flow
+from harness_agent.video import as_jpeg
 
 _CROP_SIDE = 256
 _LEAST_CROP = 0.2
