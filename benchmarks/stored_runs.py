@@ -15,9 +15,8 @@ def clone_run(source: Path, target: Path, models: int, cases: int) -> Roster:
     small, large, chance = RunFolder(source), RunFolder(target), random.Random(0)
     roster = small.roster()
     originals: dict[str, list[Place]] = {}
-    for model_id in roster.missing:
-        for entry, places in roster.rollouts(model_id):
-            originals.setdefault(entry.case_id, []).extend(places)
+    for place, _ in roster.places():
+        originals.setdefault(place.case_id, []).append(place)
     trees = {place: small.tree(place) for places in originals.values() for place in places}
     files = {place: [Path(name) for name in tree.files()] for place, tree in trees.items()}
     model_ids, entries = [f"model-{number:03}" for number in range(models)], []

@@ -40,7 +40,7 @@ class Run:
     def places(self, model_id: str | None = None, case_id: str | None = None) -> list[Place]:
         """Its rollouts, or those of one model or case. A case may be given with a sample, as in `lane@2`."""
         roster = self.folder.roster()
-        places = [place for model in roster.missing for _, own in roster.rollouts(model) for place in own]
+        places = [place for place, _ in roster.places()]
         if model_id is not None:
             places = [place for place in places if fold(place.model_id) == fold(model_id)]
             if not places:

@@ -77,6 +77,10 @@ class Roster(Record):
             numbers = [] if entry.case_id in missing else samples.get(entry.case_id, [1])
             yield entry, [Place(model_id, entry.family, entry.case_id, number) for number in numbers]
 
+    def places(self) -> Iterator[tuple[Place, Entry]]:
+        """Every rollout of every model, with its case."""
+        return ((place, entry) for model in self.missing for entry, own in self.rollouts(model) for place in own)
+
     def videos(self) -> dict[str, dict[str, list[int]]]:
         """By model and case, the samples that have a video."""
         return {

@@ -24,16 +24,15 @@ def write_rollouts(run: RunFolder, roster: Roster, folder: Path) -> dict[Place, 
         [Path(__file__), *(Path(module.__file__ or "") for module in (evidence, failure_modes, faults))]
     )
     present = {path.stem for path in folder.glob("*.js") if _OURS.fullmatch(path.name)}
-    exams = {entry.case_id: entry.exam for entry in roster.cases}
     stems = {}
-    for place in (place for model_id in roster.missing for _, own in roster.rollouts(model_id) for place in own):
+    for place, entry in roster.places():
         with suppress(FileNotFoundError, InputError):  # The summary lists it as a gap, with the reason.
             path = run.tree_path(place)
             status = path.stat()
-            key = [code, exams[place.case_id], place.model_id, place.name, status.st_size, status.st_mtime_ns]
+            key = [code, entry.exam, place.model_id, place.name, status.st_size, status.st_mtime_ns]
             stem = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
             if stem not in present:
-                if (tree := run.tree(place)).hashes.exam != exams[place.case_id]:
+                if (tree := run.tree(place)).hashes.exam != entry.exam:
                     continue
                 write_atomically(folder / f"{stem}.js", _script(tree, path.parent.relative_to(run.path)))
             stems[place] = stem

@@ -79,9 +79,9 @@ def _holders(rosters: dict[RunFolder, Roster], target: RunFolder) -> dict[Place,
     """Which run to take each rollout from: the first that scored it, or else one that says why it couldn't."""
     offers: dict[tuple[Place, str], list[RunFolder]] = defaultdict(list)
     for run, roster in rosters.items():
-        for entry, places in (pair for model_id in roster.missing for pair in roster.rollouts(model_id)):
-            for place in places:
-                offers[place, entry.exam] += [run] if run.tree_path(place).exists() else []
+        for place, entry in roster.places():
+            if run.tree_path(place).exists():
+                offers[place, entry.exam].append(run)
     holders = {}
     for (place, exam), runs in offers.items():
         trees = {run: tree for run in runs if runs != [target] and (tree := run.tree(place)).hashes.exam == exam}

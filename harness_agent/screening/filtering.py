@@ -1,7 +1,7 @@
 """Which videos to accept and which to hold back, with reasons and advice. The videos themselves are only read."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,7 +57,7 @@ def filter_run(run: Run, rules: Rules, output_root: Path | None = None, results:
     if results and not results.is_dir():
         raise InputError(f"{results} is not a folder")
     roots = [results.absolute()] if results else run.folder.results_folders()
-    verdicts = [_verdict(run, place, entry, rules, roots) for place, entry in _rollouts(run)]
+    verdicts = [_verdict(run, place, entry, rules, roots) for place, entry in run.folder.roster().places()]
     if lost := [str(verdict.path) for verdict in verdicts if not verdict.path.is_absolute()]:
         message = "%d videos aren't where they were scored, such as %s; --results says where they are."
         logger.warning(message, len(lost), lost[0])
@@ -90,7 +90,9 @@ def filter_folder(
             logger.warning("%s", problem)
     run, paths = Run(run_root), {case_id: own[0].path for case_id, own in found.rollouts[MODEL_ID].items()}
     verdicts = [
-        _verdict(run, place, entry, rules, [], paths) for place, entry in _rollouts(run) if place.case_id in paths
+        _verdict(run, place, entry, rules, [], paths)
+        for place, entry in run.folder.roster().places()
+        if place.case_id in paths
     ]
     return _filed(verdicts, rules, output_root)
 
@@ -102,11 +104,6 @@ def _output_for(folder: Path, named: Path | None) -> Path:
     if not named and DEFAULT_OUTPUT.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"./{DEFAULT_OUTPUT} would lie among the videos; say where the lists go with --output-root")
     return named or DEFAULT_OUTPUT
-
-
-def _rollouts(run: Run) -> Iterator[tuple[Place, Entry]]:
-    roster = run.folder.roster()
-    return ((place, entry) for model in roster.missing for entry, places in roster.rollouts(model) for place in places)
 
 
 def _verdict(
